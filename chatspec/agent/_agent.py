@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
-from chatspec._drivers import ASYNC, BLOCKING, Driver, finish, step_through
+from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, step_through
 from chatspec.agent._events import Event, Run
 from chatspec.agent._loop import Loop, Settings
 from chatspec.agent._templates import read_text

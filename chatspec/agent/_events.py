@@ -8,9 +8,9 @@ from typing import Any, Generic, Literal, cast
 
 from typing_extensions import TypeVar
 
-from chatspec._drivers import ASYNC
+from chatspec._core.drivers import ASYNC
 from chatspec.errors import OutputError
-from chatspec.messages import Json
+from chatspec.messages import no_usage
 from chatspec.models import FormattedAssistantMessage, Message, ToolCall
 from chatspec.types import Usage
 
@@ -22,7 +22,7 @@ class Run(list[Message], Generic[T]):
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         super().__init__(messages)
-        self.usage: Usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        self.usage: Usage = no_usage()
 
     @property
     def text(self) -> str:
@@ -35,15 +35,6 @@ class Run(list[Message], Generic[T]):
         if not self or not isinstance(self[-1], FormattedAssistantMessage):
             raise OutputError("The run did not end with a typed answer.", self.text)
         return cast(T, self[-1].formatted)
-
-
-def add_usage(total: Any, more: Json) -> None:
-    """Add one reply's counts to a total, at every depth."""
-    for key, value in more.items():
-        if isinstance(value, dict) and isinstance(total.setdefault(key, {}), dict):
-            add_usage(total[key], value)
-        elif type(value) in (int, float) and not isinstance(total.get(key), dict):
-            total[key] = total.get(key, 0) + value
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,14 +7,16 @@ from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from chatspec._drivers import Driver
-from chatspec.agent._events import Event, Run, add_usage
+from chatspec._core.drivers import Driver
+from chatspec.agent._events import Event, Run
 from chatspec.agent._policy import after_calls, judge_reply
 from chatspec.errors import OutputError, RefusalError, TruncatedError, TurnLimitError, UsageError
 from chatspec.messages import (
     CORRECTION_MARK,
     Json,
+    add_usage,
     as_params,
+    facts_of,
     only_choice,
     pack,
     reasoning_of,
@@ -28,6 +30,7 @@ from chatspec.models import (
     ToolCall,
     unpack_messages,
 )
+from chatspec.models._messages import attach_facts
 from chatspec.providers import by_name
 from chatspec.state import State
 from chatspec.stream import StreamAccumulator
@@ -89,7 +92,7 @@ class Loop:
         return (
             self._answer(completion)
             if self._format and not message.get("tool_calls")
-            else _view(message)
+            else _view(completion)
         )
 
     async def run(self, messages: Any, autonomy: str) -> AsyncGenerator[Event, None]:
@@ -117,11 +120,11 @@ class Loop:
                     yield event
             choice = only_choice(self._completion)
             hidden = {one.name for one in self._toolbox} - {one.name for one in self._offered}
-            verdict = judge_reply(choice, hidden, wants_words=is_follow_up)
+            verdict = judge_reply(self._completion, hidden, wants_words=is_follow_up)
             # Stored together, so that no crash can leave a withheld call looking runnable.
             self._state.add_reply([choice["message"], *verdict.withheld], length)
 
-            reply, problem = _view(choice["message"]), None
+            reply, problem = _view(self._completion), None
             if self._format and not verdict.goes_on:
                 try:
                     reply = self._answer(self._completion)
@@ -218,7 +221,9 @@ class Loop:
 
     def _answer(self, completion: Json) -> AssistantMessage:
         formatted = parse_response(completion, self._format)
-        return FormattedAssistantMessage(**pack(completion)[0], formatted=formatted)
+        answer = FormattedAssistantMessage(**pack(completion)[0], formatted=formatted)
+        attach_facts(answer, facts_of(completion, only_choice(completion)))
+        return answer
 
     async def _run_tools(self) -> AsyncGenerator[Event, None]:
         progress = self._state.answer(

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from chatspec.messages import Json, call_name, call_text, parse_object, refusal_of
-
-_FINISHED = ("stop", "tool_calls", "function_call", "tool_use", "end_turn", "eos", "eos_token")
+from chatspec.messages import Json, call_name, facts_of, only_choice
+from chatspec.tools._withheld import is_refused, not_run, withheld_calls
 
 
 class Verdict(NamedTuple):
@@ -16,29 +15,23 @@ class Verdict(NamedTuple):
     goes_on: bool
 
 
-def judge_reply(choice: Json, hidden: set[str], *, wants_words: bool) -> Verdict:
+def judge_reply(completion: Json, hidden: set[str], *, wants_words: bool) -> Verdict:
     """Decide what follows from a reply. `hidden` names the tools that were not offered."""
-    message, finish = choice["message"], choice.get("finish_reason")
-    is_refused = bool(refusal_of(message)) or finish == "content_filter"
-    calls, withheld = message.get("tool_calls") or (), []
-    for call in calls:
-        is_whole = (
-            str(finish).lower() in _FINISHED
-            if finish
-            else parse_object(call_text(call)) is not None
-        )
-        if is_refused or wants_words:
-            reason = "the reply was refused" if is_refused else "an answer in words was asked for"
-        elif not is_whole:
-            reason = f"the reply was cut off ({finish or 'no finish reason'})"
+    choice = only_choice(completion)
+    message, facts = choice["message"], facts_of(completion, choice)
+    calls = message.get("tool_calls") or ()
+    reasons = withheld_calls(message, facts)
+    for index, call in enumerate(calls):
+        if wants_words:
+            reasons.setdefault(index, "an answer in words was asked for")
         elif call_name(call) in hidden:
-            reason = "no tool of that name is on offer"
-        else:
-            continue
-        content = f"Error: this call was not run, because {reason}."
-        withheld.append({"role": "tool", "tool_call_id": call["id"], "content": content})
-    goes_on = bool(calls) and not is_refused and not wants_words
-    return Verdict(withheld, goes_on or finish == "pause_turn")
+            reasons.setdefault(index, "no tool of that name is on offer")
+    withheld = [
+        {"role": "tool", "tool_call_id": calls[index]["id"], "content": not_run(reason)}
+        for index, reason in sorted(reasons.items())
+    ]
+    goes_on = bool(calls) and not is_refused(message, facts) and not wants_words
+    return Verdict(withheld, goes_on or facts.finish_reason == "pause_turn")
 
 
 def after_calls(params: Json, *, wants_words: bool) -> Json:

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from chatspec._drivers import ASYNC, BLOCKING, Driver, finish
+from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
 from chatspec.agent._agent import Agent
 from chatspec.agent._templates import render_prompt
 from chatspec.errors import UsageError, VotingError

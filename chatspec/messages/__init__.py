@@ -74,7 +74,15 @@ from chatspec.messages._provider_data import (
     tools_digest,
     void_thinking,
 )
-from chatspec.messages._replies import is_blank, made_id, only_choice
+from chatspec.messages._replies import (
+    ReplyFacts,
+    add_usage,
+    facts_of,
+    is_blank,
+    made_id,
+    no_usage,
+    only_choice,
+)
 from chatspec.messages._shape import CALL_TEXT_KEY
 
 __all__ = [
@@ -89,6 +97,8 @@ __all__ = [
     "MessageLike",
     "MessagesLike",
     "Piece",
+    "ReplyFacts",
+    "add_usage",
     "answers_earlier_block",
     "as_params",
     "audio_part",
@@ -106,6 +116,7 @@ __all__ = [
     "dump_sdk",
     "encode",
     "extend_prefix",
+    "facts_of",
     "file_part",
     "filename_for",
     "guess_media_type",
@@ -122,6 +133,7 @@ __all__ = [
     "made_id",
     "native_blocks",
     "needs_binding",
+    "no_usage",
     "numbered_lines",
     "only_choice",
     "opens_turn",

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeAlias, cast
 
 from chatspec.errors import MessageError
 from chatspec.messages._json import Json, copy_json, decode, describe, encode
 from chatspec.messages._replies import (
+    ReplyFacts,
     clean_reply,
     complete_calls,
+    facts_of,
     made_id,
     only_choice,
     refuse_other_apis,
@@ -64,14 +67,17 @@ def pack_parsed(data: Any) -> list[Json]:
     return pack(data, role=None)
 
 
-def pack(messages: Any, role: str | None = "user") -> list[Json]:
+def pack(
+    messages: Any, role: str | None = "user", facts: dict[int, ReplyFacts] | None = None
+) -> list[Json]:
     """Do the work of `pack_messages`. `role` is the role that bare strings get.
 
     With no role the data has just been parsed: strings are refused, and dicts may be reused.
+    `facts` receives, by position, those of each message that came from a completion.
     """
     if type(messages) is not list:
         if is_body(messages):
-            return _pack_body(messages, role)
+            return _pack_body(messages, role, facts)
         if _is_single(messages):
             messages = [messages]
     packed: list[Json] = []
@@ -84,10 +90,16 @@ def pack(messages: Any, role: str | None = "user") -> list[Json]:
                     to_wire = wire_of[kind]
                 except KeyError:
                     to_wire = wire_of[kind] = getattr(kind, "__chatspec_wire__", lambda item: item)
+                if facts is not None and hasattr(kind, "__chatspec_facts__"):
+                    known = item.__chatspec_facts__()
+                    if known is not None:
+                        facts[len(packed)] = copy.deepcopy(known)
                 item = to_wire(item)
             message = copy_if_plain(item, is_ours) if type(item) is dict else None
             if message is None:
-                message = _to_message(item, role)
+                message, known = _to_message(item, role)
+                if facts is not None and known is not None:
+                    facts[len(packed)] = known
                 if check_shape(message):
                     incomplete.append(len(packed))
         except MessageError as error:
@@ -114,7 +126,9 @@ def _is_single(value: Any) -> bool:
     )
 
 
-def _pack_body(body: Mapping[str, Any], role: str | None) -> list[Json]:
+def _pack_body(
+    body: Mapping[str, Any], role: str | None, facts: dict[int, ReplyFacts] | None
+) -> list[Json]:
     if body.get("system") or body.get("identification_context"):
         raise MessageError(
             "the system prompt beside `messages` would be lost. Read this with State.from_json, "
@@ -123,25 +137,25 @@ def _pack_body(body: Mapping[str, Any], role: str | None) -> list[Json]:
     try:
         if isinstance(body["messages"], (str, Mapping)) or body["messages"] is None:
             raise MessageError(f"expected a list; got {describe(body['messages'])}.")
-        return pack(body["messages"], role)
+        return pack(body["messages"], role, facts)
     except MessageError as error:
         raise error.under("messages") from None
 
 
-def _to_message(item: Any, role: str | None) -> Json:
+def _to_message(item: Any, role: str | None) -> tuple[Json, ReplyFacts | None]:
     if isinstance(item, str) and role:
-        return {"role": role, "content": copy_json(item)}
+        return {"role": role, "content": copy_json(item)}, None
     data = copy_json(item)
     if not isinstance(data, dict):
         raise MessageError(f"expected a message; got {describe(data)}.")
     if "role" not in data and ("choices" in data or isinstance(data.get("message"), dict)):
         choice = only_choice(data) if "choices" in data else data
-        return reply_message(choice["message"], data.get("id"))
+        return reply_message(choice["message"], data.get("id")), facts_of(data, choice)
     if "role" not in data or "stop_reason" in data:
         refuse_other_apis(data)
     is_mapping = type(item) is dict or isinstance(item, Mapping)
     from_sdk = not is_mapping and data.get("role") == "assistant"
-    return clean_reply(data) if from_sdk else data
+    return clean_reply(data) if from_sdk else data, None
 
 
 def reply_message(message: Json, reply_id: Any) -> Json:

@@ -3,14 +3,53 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 from chatspec.errors import MessageError
 from chatspec.messages._json import Json, describe, encode, strip_call_artefacts
 from chatspec.messages._shape import CALL_TEXT_KEY, call_kind
+from chatspec.types import Usage
 
 _DROPPED_WHEN_BLANK = ("annotations", "tool_calls", "refusal", "audio", "function_call")
+
+
+class ReplyFacts(NamedTuple):
+    """What a completion says about its message. What the server did not report is None."""
+
+    model: str | None = None
+    finish_reason: str | None = None
+    usage: Usage | None = None
+
+
+def facts_of(completion: Json, choice: Json) -> ReplyFacts:
+    """Read the facts of a completion that the caller owns."""
+    usage: Any = completion.get("usage")
+    has_counts = isinstance(usage, dict) and any(count is not None for count in usage.values())
+    return ReplyFacts(
+        _text_or_none(completion.get("model")),
+        _text_or_none(choice.get("finish_reason")),
+        usage if has_counts else None,
+    )
+
+
+def _text_or_none(value: object) -> str | None:
+    return value if value and isinstance(value, str) else None
+
+
+def no_usage() -> Usage:
+    """Return a total to add to."""
+    return {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+
+
+def add_usage(total: Any, more: Mapping[str, Any]) -> None:
+    """Add one reply's counts to a total, at every depth."""
+    for key, value in more.items():
+        if isinstance(value, dict) and isinstance(total.setdefault(key, {}), dict):
+            add_usage(total[key], value)
+        elif type(value) in (int, float) and not isinstance(total.get(key), dict):
+            total[key] = total.get(key, 0) + value
 
 
 def is_blank(value: Any) -> bool:

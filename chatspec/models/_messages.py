@@ -12,6 +12,7 @@ from chatspec.errors import ToolCallError
 from chatspec.messages import (
     Json,
     MessagesLike,
+    ReplyFacts,
     copy_json,
     encode,
     pack,
@@ -181,6 +182,8 @@ class ToolMessage(Message):
 class AssistantMessage(Message):
     """A model's turn."""
 
+    __slots__ = ("_facts",)
+
     role: Literal["assistant"]
     tool_calls: list[ToolCall] | None = None
     refusal: str | None = None
@@ -204,6 +207,14 @@ class AssistantMessage(Message):
                 wires.append(_call_wire(call) if type(call) is ToolCall else call)
         return wire
 
+    def __chatspec_facts__(self) -> ReplyFacts | None:
+        """Return what the completion said about this message, if it came from one."""
+        try:
+            facts: ReplyFacts = _FACTS_SLOT.__get__(self)
+        except AttributeError:
+            return None
+        return facts
+
     def run_tool_calls(self, tools: Iterable[Any], *, context: Any = None) -> list[ToolMessage]:
         """Run this message's calls with a `Toolbox` or a list of tools, and return the results."""
         from chatspec.tools import as_toolbox
@@ -213,6 +224,15 @@ class AssistantMessage(Message):
             ToolMessage(call.id, call.name, answer["content"])
             for call, answer in zip(self.tool_calls or (), answers, strict=True)
         ]
+
+
+_FACTS_SLOT = vars(AssistantMessage)["_facts"]
+
+
+def attach_facts(message: Message, facts: ReplyFacts) -> None:
+    """Keep a completion's facts beside its message, for `State` and `Toolbox` to read."""
+    if isinstance(message, AssistantMessage):
+        _FACTS_SLOT.__set__(message, facts)
 
 
 class FormattedAssistantMessage(AssistantMessage, Generic[T]):
@@ -250,11 +270,14 @@ def unpack_messages(messages: MessagesLike) -> list[Message]:
     [UserMessage(role='user', content='Hi')]
     """
     models = []
-    for message in pack(messages):
+    facts: dict[int, ReplyFacts] = {}
+    for message in pack(messages, facts=facts):
         if calls := message.get("tool_calls"):
             for index, call in enumerate(calls):
                 kind = call["type"]
                 call[kind] = _BODY_VIEWERS[kind](call[kind])
                 calls[index] = _view_call(call)
         models.append(_VIEWERS[message["role"]](message))
+    for position, known in facts.items():
+        attach_facts(models[position], known)
     return models

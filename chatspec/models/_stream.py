@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from typing import Any, cast
 
-from chatspec._drivers import ASYNC, BLOCKING, Driver, finish, step_through
+from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, step_through
 from chatspec.errors import MessageError, StreamError
-from chatspec.messages import Json
+from chatspec.messages import Json, ReplyFacts
 from chatspec.models._messages import AssistantMessage, unpack_messages
 from chatspec.stream import StreamAccumulator
 from chatspec.types import Completion
@@ -53,7 +53,9 @@ class AssistantMessageStream:
         self._message = await self._finish(driver)
 
     async def _finish(self, driver: Driver) -> AssistantMessage:
-        return cast(AssistantMessage, unpack_messages(self.completion()["choices"][0])[0])
+        completion = self.completion()
+        del completion["choices"][1:]
+        return cast(AssistantMessage, unpack_messages(completion)[0])
 
     def close(self) -> None:
         """Release the connection of a stream that will not be read to its end."""
@@ -83,6 +85,9 @@ class AssistantMessageStream:
 
     def __chatspec_wire__(self) -> Json:
         return self.message.__chatspec_wire__()
+
+    def __chatspec_facts__(self) -> ReplyFacts | None:
+        return self.message.__chatspec_facts__()
 
     def __getattr__(self, name: str) -> Any:
         is_known = name in AssistantMessage.model_fields or name in _MESSAGE_MEMBERS

@@ -221,8 +221,12 @@ class Thread:
         return [item.message() if isinstance(item, Turn) else item for item in self._items]
 
 
-def usage(prompt: int, output: int, *, cached: Any, written: Any = None, reasoning: Any) -> Json:
+def usage(
+    prompt: int, output: int, *, cached: Any, written: Any = None, reasoning: Any
+) -> Json | None:
     """Return Chat's usage, whose totals include the cached and reasoning tokens."""
+    if not prompt and not output:  # No request is free, so nothing was reported.
+        return None
     details = {
         "prompt_tokens_details": rest({"cached_tokens": cached, "cache_write_tokens": written}),
         "completion_tokens_details": rest({"reasoning_tokens": reasoning}),

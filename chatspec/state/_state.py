@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from typing_extensions import Self
 
-from chatspec._drivers import ASYNC, BLOCKING, Driver, finish
+from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
 from chatspec.errors import ConflictError, MessageError
 from chatspec.messages import Json, MessageLike, MessagesLike, as_params, pack
 from chatspec.providers import OnLoss, by_name

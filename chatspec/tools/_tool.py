@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeAlias, cast, overload
 from pydantic_core import to_json
 from typing_extensions import ParamSpec, TypeVar
 
-from chatspec._drivers import ASYNC, Driver, refuse_awaitable
+from chatspec._core.drivers import ASYNC, Driver, refuse_awaitable
 from chatspec.errors import SchemaError, ToolCallError, UsageError
 from chatspec.messages import Json, copy_json
 from chatspec.schema import (

@@ -7,12 +7,13 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Itera
 from contextlib import aclosing
 from typing import Any, Literal, TypeAlias, cast
 
-from chatspec._drivers import ASYNC, BLOCKING, Driver, finish
+from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
 from chatspec.errors import ToolCallError, ToolError, UsageError, require_choice
-from chatspec.messages import Json, MessageLike, call_name, call_text, data_of, pack
+from chatspec.messages import Json, MessageLike, ReplyFacts, call_name, call_text, data_of, pack
 from chatspec.tools._definitions import portable_name
 from chatspec.tools._results import to_content
 from chatspec.tools._tool import Tool, index_tools
+from chatspec.tools._withheld import not_run, withheld_calls
 from chatspec.types import ToolMessageParam, ToolParam
 
 OnError: TypeAlias = Literal["answer", "raise"]
@@ -72,9 +73,13 @@ class Toolbox:
     async def _run(
         self, driver: Driver, message: Any, context: Any, on_error: OnError | None
     ) -> list[ToolMessageParam]:
-        packed = pack(message)
+        facts: dict[int, ReplyFacts] = {}
+        packed = pack(message, facts=facts)
         calls = dict(enumerate(packed[-1].get("tool_calls") or ())) if packed else {}
-        return await in_call_order(self.answer(driver, calls, context, on_error=on_error))
+        withheld = withheld_calls(packed[-1], facts.get(len(packed) - 1)) if packed else {}
+        return await in_call_order(
+            self.answer(driver, calls, context, on_error=on_error, withheld=withheld)
+        )
 
     async def answer(
         self,
@@ -86,6 +91,7 @@ class Toolbox:
         claim: Callable[[int], bool] | None = None,
         keep: Callable[[Json], object] | None = None,
         invoke: Invoke | None = None,
+        withheld: dict[int, str] | None = None,
     ) -> AsyncGenerator[Progress, None]:
         """For `State` and `Agent`: yield as each call starts, and again with its answer.
 
@@ -104,7 +110,10 @@ class Toolbox:
             if claim and not claim(index):
                 return
             try:
-                content = await self._content(call, invoke, on_error or self._on_error)
+                if withheld and index in withheld:
+                    content = not_run(withheld[index])
+                else:
+                    content = await self._content(call, invoke, on_error or self._on_error)
             except Exception as error:
                 if not driver.is_async:
                     raise

@@ -166,7 +166,7 @@ def read_response(response: Json) -> Completion:
     )
 
 
-def _usage(counts: Json) -> Json:
+def _usage(counts: Json) -> Json | None:
     cached, written = (
         counts.get("cache_read_input_tokens"),
         counts.get("cache_creation_input_tokens"),

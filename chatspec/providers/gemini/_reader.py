@@ -254,7 +254,7 @@ def _cite(turn: Turn, parts: list[Json], grounding: Json) -> None:
                 turn.cite(web["uri"], web.get("title"), start, end)
 
 
-def _usage(counts: Json) -> Json:
+def _usage(counts: Json) -> Json | None:
     return usage(
         counts.get("promptTokenCount", 0) + counts.get("toolUsePromptTokenCount", 0),
         counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),

@@ -191,7 +191,7 @@ def read_response(response: Json) -> Completion:
     )
 
 
-def _usage(counts: Json) -> Json:
+def _usage(counts: Json) -> Json | None:
     given = counts.get("input_tokens_details") or {}
     return usage(
         counts.get("input_tokens") or 0,

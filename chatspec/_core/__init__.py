@@ -1,0 +1,1 @@
+"""What the layers share among themselves. Nothing here is for users."""

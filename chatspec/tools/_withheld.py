@@ -1,0 +1,40 @@
+"""Which calls of a reply must not run. Every entry point that runs calls asks here."""
+
+from __future__ import annotations
+
+from chatspec.messages import Json, ReplyFacts, call_text, data_of, parse_object, refusal_of
+
+_FINISHED = ("stop", "tool_calls", "function_call", "tool_use", "end_turn", "eos", "eos_token")
+
+
+def not_run(reason: str) -> str:
+    """Return what the model reads in place of a result."""
+    return f"Error: this call was not run, because {reason}."
+
+
+def is_refused(message: Json, facts: ReplyFacts | None) -> bool:
+    """Tell whether the model refused, or a filter stopped it."""
+    is_filtered = facts is not None and facts.finish_reason == "content_filter"
+    return is_filtered or bool(refusal_of(message))
+
+
+def withheld_calls(message: Json, facts: ReplyFacts | None) -> dict[int, str]:
+    """Return, by index, why a call must not run. `facts` is None for a bare message."""
+    calls = message.get("tool_calls")
+    if not calls:
+        return {}
+    if is_refused(message, facts):
+        return dict.fromkeys(range(len(calls)), "the reply was refused")
+    reasons = {}
+    for index, call in enumerate(calls):
+        if data_of(call).get("must_not_run"):
+            reasons[index] = "its arguments broke the schema"
+        elif facts is not None and not _is_whole(call, facts.finish_reason):
+            reasons[index] = f"the reply was cut off ({facts.finish_reason or 'no finish reason'})"
+    return reasons
+
+
+def _is_whole(call: Json, finish_reason: str | None) -> bool:
+    if finish_reason is None:
+        return parse_object(call_text(call)) is not None
+    return finish_reason.lower() in _FINISHED
