@@ -61,7 +61,7 @@ if TYPE_CHECKING:
         unpack_messages,
     )
     from chatspec.schema import Injected
-    from chatspec.state import MemoryStore, SQLStore, State, Store
+    from chatspec.state import MemoryStore, Record, SQLStore, State, Store
     from chatspec.stream import Delta, StreamAccumulator, accumulate, iter_sse
     from chatspec.thread import (
         Problem,
@@ -107,7 +107,7 @@ _LAYERS = {
         "MediaPart Message ReasoningPart SystemMessage TextPart ToolCall ToolMessage ToolPart "
         "UserMessage unpack_messages "
     ),
-    "state": ("MemoryStore SQLStore State Store "),
+    "state": ("MemoryStore Record SQLStore State Store "),
     "agent": ("Agent Event Run Voting arun_task merge_streams render_prompt run_task "),
 }
 _HOMES = {name: layer for layer, names in _LAYERS.items() for name in names.split()}
@@ -132,6 +132,7 @@ __all__ = [
     "OutputError",
     "Problem",
     "ReasoningPart",
+    "Record",
     "RefusalError",
     "Run",
     "SQLStore",

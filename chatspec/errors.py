@@ -67,7 +67,11 @@ class MessageError(LocatedError):
 
 
 class StoreError(ChatSpecError):
-    """A store cannot be read or written."""
+    """A store cannot be read or written. `results` are finished tool results that it lacks."""
+
+    def __init__(self, message: str, results: list[Any] | None = None) -> None:
+        super().__init__(message)
+        self.results = results or []
 
 
 class ConflictError(StoreError):

@@ -7,14 +7,19 @@ can run it to the end on the caller's stack, with no event loop.
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterable
 from contextlib import aclosing, suppress
-from contextvars import copy_context
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
 
 from chatspec.errors import UsageError
 
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
 T = TypeVar("T")
+Where: TypeAlias = Literal["anywhere", "worker", "home"]
+"""Where a store's jobs run: it never waits, it may wait, or it is bound to the loop's thread."""
+
 _END = object()
 
 
@@ -22,6 +27,8 @@ class Driver:
     """Does each job in turn, on the calling thread."""
 
     is_async = False
+    is_cancelled = False
+    """Whether the run that a tool's thread works for has been cancelled."""
 
     async def settle(self, result: Any) -> Any:
         """Return the value behind what a user's function returned."""
@@ -30,6 +37,22 @@ class Driver:
     async def call(self, job: Callable[[], Any], *, blocks: bool = True) -> Any:
         """Run a job. `blocks=False` promises that it returns at once."""
         return refuse_awaitable(job())
+
+    async def store(self, job: Callable[[], T], where: Where) -> T:
+        """Run a job on a store. Once begun, it is finished, even after a cancellation."""
+        return job()
+
+    async def clean_up(self, job: Callable[[], None], where: Where) -> None:
+        """Like `store`, but a store that is stuck is left to finish the job by itself."""
+        await self.store(job, where)
+
+    async def shield(self, work: Awaitable[T]) -> T:
+        """Await work that a cancellation must not stop."""
+        return await work
+
+    async def in_tool_thread(self, logic: Callable[[Driver], Coroutine[Any, Any, T]]) -> T:
+        """Run logic that calls a sync tool, handing it the driver for the thread that it is on."""
+        return await logic(self)
 
     def open(self, source: Any) -> Any:
         """Return the iterator of a stream, for `iterate`."""
@@ -68,14 +91,39 @@ class _AsyncDriver(Driver):
     async def call(self, job: Callable[[], Any], *, blocks: bool = True) -> Any:
         if not blocks:
             return await self.settle(job())
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
+        from chatspec._core import threads  # Only now, so that sync programs never load asyncio.
 
-        # A thread of its own: in a shared pool's queue, a call would be claimed but not started.
-        thread = ThreadPoolExecutor(1)
-        running = thread.submit(copy_context().run, _guarded, job)
-        thread.shutdown(wait=False)
-        return await self.settle(await asyncio.wrap_future(running))
+        return await self.settle(await threads.in_own_thread(job))
+
+    async def store(self, job: Callable[[], T], where: Where) -> T:
+        if where != "worker":
+            return job()
+        from chatspec._core import threads
+
+        return await threads.in_store_thread(job)
+
+    async def clean_up(self, job: Callable[[], None], where: Where) -> None:
+        if where != "worker":
+            return job()
+        from chatspec._core import threads
+
+        return await threads.clean_up(job)
+
+    async def shield(self, work: Awaitable[T]) -> T:
+        from chatspec._core import threads
+
+        return await threads.shielded(work)
+
+    async def in_tool_thread(self, logic: Callable[[Driver], Coroutine[Any, Any, T]]) -> T:
+        import asyncio
+
+        from chatspec._core import threads
+
+        driver = _ToolThreadDriver(asyncio.get_running_loop())
+        try:
+            return await threads.in_tool_thread(lambda: finish(logic(driver)))
+        finally:
+            driver.is_cancelled = True
 
     def open(self, source: Any) -> Any:
         return aiter(source) if hasattr(source, "__aiter__") else iter(source)
@@ -128,14 +176,28 @@ class _AsyncDriver(Driver):
             await asyncio.gather(*tasks, return_exceptions=True)
 
 
+class _ToolThreadDriver(Driver):
+    """Blocks a tool's thread, and sends back to the event loop what belongs there."""
+
+    def __init__(self, loop: AbstractEventLoop) -> None:
+        self._loop = loop
+
+    def _on_loop(self, job: Callable[[], Any]) -> Any:
+        from chatspec._core import threads
+
+        return threads.on_loop(self._loop, job)
+
+    async def settle(self, result: Any) -> Any:
+        return self._on_loop(lambda: result) if inspect.isawaitable(result) else result
+
+    async def call(self, job: Callable[[], Any], *, blocks: bool = True) -> Any:
+        return await self.settle(job()) if blocks else self._on_loop(job)
+
+    async def store(self, job: Callable[[], T], where: Where) -> T:
+        return cast(T, self._on_loop(job)) if where == "home" else job()
+
+
 BLOCKING, ASYNC = Driver(), _AsyncDriver()
-
-
-def _guarded(job: Callable[[], T]) -> T:
-    try:
-        return job()
-    except StopIteration as error:  # A future cannot carry it, and would never finish.
-        raise RuntimeError("the function raised StopIteration") from error
 
 
 def refuse_awaitable(result: T) -> T:

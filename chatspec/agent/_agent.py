@@ -24,7 +24,7 @@ from chatspec.types import Completion, MessageParam, ToolParam
 T = TypeVar("T", default=Any)
 Autonomy: TypeAlias = Literal["none", "follow_up", "full"]
 
-_FOR_ONE_CALL = ("format", "state", "context", "label")
+_FOR_ONE_CALL = ("format", "state", "context", "label", "rerun")
 
 
 class Agent:
@@ -148,21 +148,25 @@ class Agent:
         context: Any = None,
         tools: Iterable[Any] | None = None,
         format: type[T] | None = None,
+        rerun: bool = False,
         **params: Any,
     ) -> Run[T]:
         """Ask and run tools, and return the assistant and tool messages that this made.
 
         `autonomy="none"` asks once and runs the calls, `"follow_up"` then asks for an answer in
-        words, and `"full"` goes on until there is one. With `state`, each step is stored at once.
+        words, and `"full"` goes on until there is one. With `state`, each step is stored at once,
+        and a run with no messages resumes the thread; `rerun` then repeats calls that had started.
         """
         options = {"autonomy": autonomy, "state": state, "context": context, "tools": tools}
-        return finish(self.run_with(BLOCKING, messages, format=format, **options, **params))
+        return finish(
+            run_with(self, BLOCKING, messages, format=format, rerun=rerun, **options, **params)
+        )
 
     async def arun(
         self, messages: MessagesLike | None = None, *, format: type[T] | None = None, **options: Any
     ) -> Run[T]:
         """Like `run`, with concurrent tools."""
-        return await self.run_with(ASYNC, messages, format=format, **options)
+        return await run_with(self, ASYNC, messages, format=format, **options)
 
     def stream(
         self, messages: MessagesLike | None = None, *, label: str | None = None, **options: Any
@@ -178,19 +182,12 @@ class Agent:
         """Like `arun`, as events."""
         return self._events(ASYNC, messages, {"stream": True, "label": label, **options})
 
-    async def run_with(self, driver: Driver, messages: Any, **options: Any) -> Run[Any]:
-        """For `run_task`: run through either driver."""
-        [run] = [
-            event.run
-            async for event in self._events(driver, messages, options)
-            if event.run is not None
-        ]
-        return run
-
-    def _events(self, driver: Driver, messages: Any, options: Json) -> AsyncGenerator[Event, None]:
+    def _events(
+        self, driver: Driver, messages: Any, options: Json, *, is_correction: bool = False
+    ) -> AsyncGenerator[Event, None]:
         autonomy = options.pop("autonomy", "full")
         require_choice("autonomy", autonomy, "none", "follow_up", "full")
-        return self._loop(driver, options).run(messages, autonomy)
+        return self._loop(driver, options).run(messages, autonomy, is_correction=is_correction)
 
     def _loop(self, driver: Driver, options: Json) -> Loop:
         named = ("tools", "max_turns", "format_retries", "token_budget", "instructions")
@@ -204,3 +201,12 @@ class Agent:
             params.pop("stream", None)
             params.pop("stream_options", None)  # The API refuses it without a stream.
         return Loop(self, driver, params, Settings(**settings))
+
+
+async def run_with(
+    agent: Agent, driver: Driver, messages: Any, *, is_correction: bool = False, **options: Any
+) -> Run[Any]:
+    """Run an agent to its end, through either driver."""
+    events = agent._events(driver, messages, options, is_correction=is_correction)
+    [run] = [event.run async for event in events if event.run is not None]
+    return run

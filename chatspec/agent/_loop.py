@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from chatspec._core.drivers import Driver
 from chatspec.agent._events import Event, Run
-from chatspec.agent._policy import after_calls, judge_reply
+from chatspec.agent._policy import CORRECTION_MARK, Verdict, after_calls, judge_reply
 from chatspec.errors import OutputError, RefusalError, TruncatedError, TurnLimitError, UsageError
 from chatspec.messages import (
-    CORRECTION_MARK,
     Json,
+    ReplyFacts,
     add_usage,
     as_params,
     facts_of,
@@ -33,12 +34,16 @@ from chatspec.models import (
 from chatspec.models._messages import attach_facts
 from chatspec.providers import by_name
 from chatspec.state import State
+from chatspec.state._session import Session
 from chatspec.stream import StreamAccumulator
 from chatspec.thread import Budget
-from chatspec.tools import Tool, as_toolbox, parse_response
+from chatspec.tools import as_toolbox, parse_response
+from chatspec.tools._toolbox import runner_for
 
 if TYPE_CHECKING:
     from chatspec.agent._agent import Agent
+
+T = TypeVar("T")
 
 HOOKS = ("before_llm_call", "after_llm_response", "before_tool_call", "after_tool_result")
 
@@ -55,6 +60,7 @@ class Settings(NamedTuple):
     state: State | None
     context: Any
     label: str | None
+    rerun: bool | None
 
 
 class Loop:
@@ -68,8 +74,8 @@ class Loop:
         self._format, self._context = settings.format, settings.context
         self._label = agent.name if settings.label is None else settings.label
         self._toolbox = self._offered = as_toolbox(settings.tools)
-        self._state = State() if settings.state is None else settings.state
-        self._budget = Budget(settings.token_budget, None, self._toolbox, None, shorten=True)
+        budget = Budget(settings.token_budget, None, self._toolbox, None, shorten=True)
+        self._session = Session(settings.state or State(), budget, rerun=bool(settings.rerun))
         self._retries = settings.format_retries
         self._sent: list[Json] = []
         self._completion: Json = {}
@@ -79,7 +85,7 @@ class Loop:
         """Ask once, and run nothing."""
         if self._settings.state is not None:
             raise UsageError("query stores nothing: pass state.messages, or use run(state=...).")
-        self._state.add_messages(messages)
+        await self._begin(messages, is_correction=False)
         raw, reply = await self._ask(self._params)
         if not isinstance(reply, dict):
             return _AgentStream(reply, raw, self)
@@ -95,17 +101,28 @@ class Loop:
             else _view(completion)
         )
 
-    async def run(self, messages: Any, autonomy: str) -> AsyncGenerator[Event, None]:
+    async def _in_store(self, job: Callable[[], T]) -> T:
+        return await self._driver.store(job, self._session.where)
+
+    async def _begin(self, messages: Any, *, is_correction: bool) -> None:
+        facts: dict[int, ReplyFacts] = {}
+        packed = [] if messages is None else pack(messages, facts=facts)
+        await self._in_store(
+            partial(self._session.begin, packed, facts, is_correction=is_correction)
+        )
+
+    async def run(
+        self, messages: Any, autonomy: str, *, is_correction: bool = False
+    ) -> AsyncGenerator[Event, None]:
         """Yield the events of a whole run."""
-        packed = [] if messages is None else pack(messages)
-        # Calls that a crash or a cancellation left unstarted come before any new message.
-        async with aclosing(self._run_tools()) as events:
-            async for event in events:
-                yield event
-        self._state.add_messages(packed)
-        last = None if messages is not None or self._format else self._state.last_message
-        had_finished = last and last["role"] == "assistant" and not last.get("tool_calls")
-        if not had_finished:
+        await self._begin(messages, is_correction=is_correction)
+        is_resuming = messages is None
+        if is_resuming:
+            async with aclosing(self._run_tools(is_resuming=True)) as events:
+                async for event in events:
+                    yield event
+            self._session.require_turn()
+        if not is_resuming or self._format or not self._session.is_answered():
             async with aclosing(self._turns(autonomy)) as events:
                 async for event in events:
                     yield event
@@ -114,47 +131,62 @@ class Loop:
     async def _turns(self, autonomy: str) -> AsyncGenerator[Event, None]:
         params, is_follow_up = self._params, False
         for _ in range(self._settings.max_turns):
-            length = len(self._state)
             async with aclosing(self._reply(params)) as events:
                 async for event in events:
                     yield event
-            choice = only_choice(self._completion)
             hidden = {one.name for one in self._toolbox} - {one.name for one in self._offered}
             verdict = judge_reply(self._completion, hidden, wants_words=is_follow_up)
-            # Stored together, so that no crash can leave a withheld call looking runnable.
-            self._state.add_reply([choice["message"], *verdict.withheld], length)
+            reply, problem = self._read_reply(verdict)
+            correction = self._correction_for(problem)
+            await self._store_reply(verdict, correction)
 
-            reply, problem = _view(self._completion), None
-            if self._format and not verdict.goes_on:
-                try:
-                    reply = self._answer(self._completion)
-                except OutputError as error:
-                    problem = error
             yield self._made("message", reply)
-            calls = {call.id: call for call in reply.tool_calls or ()}
-            for answer in verdict.withheld:
-                yield self._made(
-                    "tool_end", unpack_messages(answer)[0], calls[answer["tool_call_id"]]
-                )
-            if problem:
-                self._ask_again(problem)
+            calls = reply.tool_calls or []
+            for index, answer in verdict.withheld.items():
+                yield self._made("tool_end", unpack_messages(answer)[0], calls[index])
+            if correction is not None:
                 continue
+            if problem is not None:
+                raise problem
             if not verdict.goes_on:
                 return
             async with aclosing(self._run_tools()) as events:
                 async for event in events:
                     yield event
             if calls and autonomy == "none":
+                self._session.require_turn()
                 return
             is_follow_up = is_follow_up or (bool(calls) and autonomy == "follow_up")
             params = after_calls(params, wants_words=is_follow_up)
         raise TurnLimitError(f"There was no answer in {self._settings.max_turns} turns.", self._run)
 
-    def _ask_again(self, problem: OutputError) -> None:
-        if isinstance(problem, (RefusalError, TruncatedError)) or self._retries <= 0:
-            raise problem
+    def _read_reply(self, verdict: Verdict) -> tuple[AssistantMessage, Exception | None]:
+        """Return the reply, typed if it should be, or else with the reason why it is not."""
+        if not self._format or verdict.goes_on:
+            return _view(self._completion), None
+        try:
+            return self._answer(self._completion), None
+        except Exception as error:  # A user's validator may raise anything: store the reply first.
+            return _view(self._completion), error
+
+    def _correction_for(self, problem: Exception | None) -> str | None:
+        is_final = isinstance(problem, (RefusalError, TruncatedError))
+        if not isinstance(problem, OutputError) or is_final or self._retries <= 0:
+            return None
         self._retries -= 1
-        self._state.add_message(f"{CORRECTION_MARK}{problem}\nAnswer again, with the JSON alone.")
+        return f"{CORRECTION_MARK}{problem}\nAnswer again, with the JSON alone."
+
+    async def _store_reply(self, verdict: Verdict, correction: str | None) -> None:
+        choice = only_choice(self._completion)
+        add_reply = partial(
+            self._session.add_reply,
+            choice["message"],
+            facts_of(self._completion, choice),
+            verdict.withheld,
+            goes_on=verdict.goes_on,
+            correction=correction,
+        )
+        await self._in_store(add_reply)
 
     def _made(self, kind: Any, message: Message, call: ToolCall | None = None) -> Event:
         self._run.append(message)
@@ -164,7 +196,8 @@ class Loop:
         """Call the model. Return what the SDK gave, and that as a completion or as chunks."""
         agent, instructions = self._agent, self._settings.instructions
         lead = [{"role": "system", "content": instructions}] if instructions else []
-        self._sent, self._offered = self._state.view(self._budget, lead), self._toolbox
+        self._sent = await self._in_store(partial(self._session.window, lead))
+        self._offered = self._toolbox
         tools: list[Any] = list(self._toolbox)
         if agent.overrides("before_llm_call"):
             tools = self._toolbox.definitions
@@ -225,29 +258,24 @@ class Loop:
         attach_facts(answer, facts_of(completion, only_choice(completion)))
         return answer
 
-    async def _run_tools(self) -> AsyncGenerator[Event, None]:
-        progress = self._state.answer(
-            self._driver, self._offered, self._context, invoke=self._invoke
+    async def _run_tools(self, *, is_resuming: bool = False) -> AsyncGenerator[Event, None]:
+        agent = self._agent
+        runner = runner_for(
+            self._offered,
+            self._session.calls(is_resuming=is_resuming),
+            self._driver,
+            self._context,
+            before=agent.before_tool_call if agent.overrides("before_tool_call") else None,
+            after=agent.after_tool_result if agent.overrides("after_tool_result") else None,
         )
         started: dict[int, ToolCall] = {}
-        async with aclosing(progress):
+        async with aclosing(runner.progress()) as progress:
             async for index, call, answer in progress:
                 if answer is None:
                     started[index] = _view_call(call)
                     yield Event("tool_start", self._label, tool_call=started[index])
                 else:
                     yield self._made("tool_end", unpack_messages([answer])[0], started[index])
-
-    async def _invoke(self, tool: Tool[..., Any], text: str) -> Any:
-        agent, driver, context = self._agent, self._driver, self._context
-        arguments: Any = text
-        if agent.overrides("before_tool_call"):
-            arguments = tool.read_arguments(text)
-            changed = await driver.settle(agent.before_tool_call(tool.name, arguments, context))
-            arguments = arguments if changed is None else changed
-        result = await tool.call_with(driver, arguments, context)
-        changed = await driver.settle(agent.after_tool_result(tool.name, result, context))
-        return result if changed is None else changed
 
 
 class _AgentStream(AssistantMessageStream):

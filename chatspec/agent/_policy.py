@@ -7,11 +7,14 @@ from typing import NamedTuple
 from chatspec.messages import Json, call_name, facts_of, only_choice
 from chatspec.tools._withheld import is_refused, not_run, withheld_calls
 
+CORRECTION_MARK = "[CORRECTION]: "
+"""For the model's eyes alone: what makes a message a correction is its record."""
+
 
 class Verdict(NamedTuple):
-    """`withheld` has an answer for each call that must not run."""
+    """`withheld` has an answer for each call that must not run, by its index."""
 
-    withheld: list[Json]
+    withheld: dict[int, Json]
     goes_on: bool
 
 
@@ -26,10 +29,10 @@ def judge_reply(completion: Json, hidden: set[str], *, wants_words: bool) -> Ver
             reasons.setdefault(index, "an answer in words was asked for")
         elif call_name(call) in hidden:
             reasons.setdefault(index, "no tool of that name is on offer")
-    withheld = [
-        {"role": "tool", "tool_call_id": calls[index]["id"], "content": not_run(reason)}
+    withheld = {
+        index: {"role": "tool", "tool_call_id": calls[index]["id"], "content": not_run(reason)}
         for index, reason in sorted(reasons.items())
-    ]
+    }
     goes_on = bool(calls) and not is_refused(message, facts) and not wants_words
     return Verdict(withheld, goes_on or facts.finish_reason == "pause_turn")
 

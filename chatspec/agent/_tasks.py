@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
-from chatspec.agent._agent import Agent
+from chatspec.agent._agent import Agent, run_with
+from chatspec.agent._policy import CORRECTION_MARK
 from chatspec.agent._templates import render_prompt
 from chatspec.errors import UsageError, VotingError
-from chatspec.messages import CORRECTION_MARK
 from chatspec.state import State
 
 T = TypeVar("T")
@@ -115,16 +115,15 @@ async def _task(
         )
         lead, left, reasons = 0, voting.count, []
         while lead - left < voting.required_ahead <= lead + left:
-            verdict = (await agent.run_with(driver, question, **judging)).formatted
+            verdict = (await run_with(agent, driver, question, **judging)).formatted
             lead, left = lead + (1 if verdict.passed else -1), left - 1
             reasons += [] if verdict.passed else [verdict.reason]
         if lead + left < voting.required_ahead:
             yield issue, " ".join(dict.fromkeys(reasons))
 
-    for _ in range(voting.max_retries + 1):
-        run = await agent.run_with(
-            driver, said, **{**options, "state": state, "format": answer_type}
-        )
+    answering = {**options, "state": state, "format": answer_type}
+    for attempt in range(voting.max_retries + 1):
+        run = await run_with(agent, driver, said, is_correction=attempt > 0, **answering)
         judges = [judge(issue, run.text) for issue in voting.issues]
         failed = {issue: reason async for issue, reason in driver.merge(judges)}
         if not failed:

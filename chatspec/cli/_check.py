@@ -10,8 +10,8 @@ from typing import BinaryIO
 from chatspec.cli._input import Conversation, conversations, is_database
 from chatspec.cli._output import say
 from chatspec.errors import MessageError, UsageError
-from chatspec.messages import Json, encode, is_json_lines, replacing
-from chatspec.thread import review
+from chatspec.messages import encode, is_json_lines, replacing
+from chatspec.thread import Review, review
 
 
 def run(options: Namespace) -> int:
@@ -39,13 +39,15 @@ def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _report(conversation: Conversation, path: str, *, is_fixing: bool) -> tuple[list[Json], int]:
+def _report(conversation: Conversation, path: str, *, is_fixing: bool) -> tuple[Review, int]:
     messages, lines = conversation.messages, conversation.lines
-    repaired, _, findings = review(messages)
+    repaired = review(messages)
+    findings = repaired.findings
     if conversation.is_example and messages and messages[-1].get("tool_calls"):
         # A training example may end with the calls that it teaches.
         kept = [finding for finding in findings if finding.code != "pending_call"]
-        repaired, findings = repaired[: len(repaired) - len(findings) + len(kept)], kept
+        del repaired.messages[len(repaired.messages) - len(findings) + len(kept) :]
+        findings = kept
     for at, code, fault, remedy in findings:
         line = f", line {lines[at]}" if lines else ""
         say(f"{path}{line}, message {at}: {code}: {fault}{f' {remedy}' if is_fixing else ''}")
@@ -55,8 +57,11 @@ def _report(conversation: Conversation, path: str, *, is_fixing: bool) -> tuple[
     return repaired, 1
 
 
-def _write(out: BinaryIO, path: str, conversation: Conversation, messages: list[Json]) -> None:
+def _write(out: BinaryIO, path: str, conversation: Conversation, repaired: Review) -> None:
+    messages = repaired.messages
     body = conversation.body and {**conversation.body, "messages": messages}
+    if conversation.saved is not None:
+        body = conversation.saved.document(repaired)
     if conversation.is_example and not is_json_lines(path):
         raise UsageError(f"{path}: the copy of a dataset must end in .jsonl.")
     if conversation.is_example:

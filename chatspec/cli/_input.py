@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chatspec.errors import MessageError, UsageError
 from chatspec.messages import (
@@ -17,12 +17,15 @@ from chatspec.messages import (
     is_json_lines,
     located,
     numbered_lines,
-    pack,
     pack_example,
     pack_line,
     pack_parsed,
     parse_line,
 )
+
+if TYPE_CHECKING:
+    from chatspec.state import State
+    from chatspec.state._saved import SavedThread
 
 
 class Conversation(NamedTuple):
@@ -32,13 +35,18 @@ class Conversation(NamedTuple):
     body: Json | None = None
     lines: Sequence[int] = ()
     is_example: bool = False
-    lead: tuple[Json, ...] = ()  # The system message of a state, which is not one of its rows.
+    saved: SavedThread | None = None
+
+    @property
+    def lead(self) -> list[Json]:
+        """The system message of a state, which is not one of its records."""
+        return self.saved.lead if self.saved else []
 
 
 def conversations(path: str, thread_id: str | None) -> Iterator[Conversation | MessageError]:
     """Yield each conversation, and an error for each line that cannot be read."""
     if thread_id is not None or is_database(path):
-        yield _saved_state(_from_database(path, thread_id))
+        yield _from_database(path, thread_id)
     elif is_json_lines(path):
         yield from _from_lines(path)
     else:
@@ -46,7 +54,7 @@ def conversations(path: str, thread_id: str | None) -> Iterator[Conversation | M
         with located(path):
             data = decode(text)
             if is_body(data) and "format" in data and "version" in data:
-                conversation = _saved_state(text)
+                conversation = _from_document(text)
             else:
                 conversation = Conversation(pack_parsed(data), data if is_body(data) else None)
         yield conversation
@@ -60,27 +68,31 @@ def is_database(path: str) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def _from_database(path: str, thread_id: str | None) -> str:
+def _from_database(path: str, thread_id: str | None) -> Conversation:
     from chatspec.state import SQLStore, State
 
     with closing(SQLStore.open(path, read_only=True)) as store:
-        threads = store.threads()
+        threads = store.threads(limit=21)
         if thread_id is None and len(threads) == 1:
             thread_id = threads[0]
-        if thread_id not in threads:
+        if thread_id is None or store.threads(thread_id, limit=1) != [thread_id]:
             known = ", ".join(threads[:20]) + (", ..." if len(threads) > 20 else "")
             lack = "needs --thread" if thread_id is None else f"has no thread {thread_id!r}"
             raise UsageError(f"{path} {lack}. Its threads are: {known or 'none'}")
-        return State(store=store, thread_id=thread_id).to_json()
+        return _from_state(State(store=store, thread_id=thread_id))
 
 
-def _saved_state(text: str | bytes) -> Conversation:
+def _from_document(text: bytes) -> Conversation:
     from chatspec.state import State
 
-    state = State.from_json(text)
-    messages = pack(state)
-    rendered = len(messages) - len(state)
-    return Conversation(messages[rendered:], decode(text), lead=tuple(messages[:rendered]))
+    return _from_state(State.from_json(text))
+
+
+def _from_state(state: State) -> Conversation:
+    from chatspec.state._saved import SavedThread
+
+    saved = SavedThread(state)
+    return Conversation(saved.messages, saved=saved)
 
 
 def parsed_lines(path: str) -> Iterator[tuple[int, Any]]:

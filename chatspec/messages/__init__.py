@@ -1,7 +1,6 @@
 """Anything to message dicts; content parts; the layout of `provider_data`; JSON files."""
 
 from chatspec.messages._content import (
-    CORRECTION_MARK,
     REASONING_KEYS,
     SYSTEM_ROLES,
     call_name,
@@ -68,6 +67,7 @@ from chatspec.messages._provider_data import (
     check_provider_data,
     data_of,
     extend_prefix,
+    holds_compaction,
     is_signed_thinking,
     native_blocks,
     needs_binding,
@@ -89,7 +89,6 @@ __all__ = [
     "AUDIO_FORMATS",
     "CACHE_KEYS",
     "CALL_TEXT_KEY",
-    "CORRECTION_MARK",
     "MAX_DEPTH",
     "REASONING_KEYS",
     "SYSTEM_ROLES",
@@ -120,6 +119,7 @@ __all__ = [
     "file_part",
     "filename_for",
     "guess_media_type",
+    "holds_compaction",
     "image_part",
     "is_blank",
     "is_body",

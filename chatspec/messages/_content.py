@@ -10,15 +10,12 @@ from chatspec.messages._provider_data import native_blocks
 from chatspec.messages._shape import CALL_TEXT_KEY
 
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
-CORRECTION_MARK = "[CORRECTION]: "
 SYSTEM_ROLES = ("system", "developer")
 
 
 def opens_turn(message: Json) -> bool:
-    """Tell a user's message from the agent's own request for a better answer."""
-    content = message.get("content")
-    is_correction = type(content) is str and content.startswith(CORRECTION_MARK)
-    return message["role"] == "user" and content != [] and not is_correction
+    """Tell whether a message is from the user and has something in it."""
+    return message["role"] == "user" and message.get("content") != []
 
 
 def parts_of(message: Json) -> list[Json]:

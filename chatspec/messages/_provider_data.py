@@ -135,3 +135,8 @@ def extend_prefix(prefix: str, messages: Iterable[Json]) -> str:
         fields += map(_digest, native_blocks(message)) if "provider_data" in message else ()
         prefix = _hash("\1".join(fields))
     return prefix
+
+
+def holds_compaction(message: Json) -> bool:
+    """Tell whether a reply has its provider's own summary of all that came before it."""
+    return any(block.get("type") == "compaction" for block in native_blocks(message))

@@ -1,9 +1,11 @@
-"""`State`, the `Store` protocol, and the memory and SQL stores."""
+"""`State` and its records, the `Store` protocol, and the memory and SQL stores."""
 
 from typing import TYPE_CHECKING
 
+from chatspec.state._memory import MemoryStore
+from chatspec.state._records import Record
 from chatspec.state._state import State
-from chatspec.state._store import MemoryStore, Store
+from chatspec.state._store import Change, Entry, Page, Span, Store
 
 if TYPE_CHECKING:
     from chatspec.state._sql import SQLStore
@@ -17,4 +19,4 @@ else:
         return SQLStore
 
 
-__all__ = ["MemoryStore", "SQLStore", "State", "Store"]
+__all__ = ["Change", "Entry", "MemoryStore", "Page", "Record", "SQLStore", "Span", "State", "Store"]

@@ -2,36 +2,66 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from chatspec.messages import Json, bind_thinking, extend_prefix, needs_binding, tools_digest
-from chatspec.state._rows import Rows
+from chatspec.state._entries import ASIDES
+from chatspec.state._log import BEFORE_ALL, Log, Mark, Tail, steadily
 from chatspec.state._settings import Settings
+
+
+class _Request(NamedTuple):
+    mark: Mark
+    window: list[Json]
+    tools: str
+
+
+class _Prefix(NamedTuple):
+    """The digest of a thread up to `mark`, kept so that no message is hashed twice."""
+
+    system: list[Json]
+    mark: Mark
+    digest: str
 
 
 class Binder:
     """Binds a reply to the request that this state made, or failing that to the whole thread."""
 
-    def __init__(self, rows: Rows, settings: Settings) -> None:
-        self._rows = rows
-        self._settings = settings
-        self.forget()
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._sent: _Request | None = None
+        self._known: _Prefix | None = None
 
-    def forget(self) -> None:
-        self._sent: tuple[int, list[Json], str] | None = None
-        self._known: tuple[list[Json], int, str] | None = None  # So that no row is hashed twice.
-
-    def note_request(self, length: int, window: list[Json], tools: list[Json]) -> None:
-        self._sent = length, window, tools_digest(tools)
+    def note_request(self, mark: Mark, window: list[Json], tools: list[Json]) -> None:
+        self._sent = _Request(mark, window, tools_digest(tools))
 
     def bind(self, messages: list[Json]) -> None:
-        if not any(map(needs_binding, messages)):
-            return
-        length, sent, known = self._rows.length(), self._sent, self._known
-        if sent and sent[0] == length and messages[0]["role"] == "assistant":
-            bind_thinking(messages, extend_prefix("", sent[1]), sent[2])
-            return
-        system = self._settings.system_messages()
-        if not known or known[0] != system or known[1] > length:
-            known = system, 0, extend_prefix("", system)
-        prefix = extend_prefix(known[2], self._rows.read(known[1], length))
-        self._known = system, length, prefix
-        bind_thinking(messages, prefix)
+        for message in messages:
+            if "provider_data" in message and needs_binding(message):
+                tail = Tail(self._log, 8)
+                steadily(lambda: self._bind(messages, tail))  # noqa: B023
+                return
+
+    def _bind(self, messages: list[Json], tail: Tail) -> None:
+        sent = self._sent
+        if sent is not None and messages[0]["role"] == "assistant":
+            tail.reach(sent.mark.seq)
+            later = tail.after(sent.mark)
+            if later is not None and all(e.message is None or e.kind in ASIDES for e in later):
+                bind_thinking(messages, extend_prefix("", sent.window), sent.tools)
+                return
+        system, known = Settings.parse(tail).system_messages(), self._known
+        if known is not None:
+            tail.reach(known.mark.seq)
+        if known is None or known.system != system or tail.after(known.mark) is None:
+            known = _Prefix(system, BEFORE_ALL, extend_prefix("", system))
+            tail.reach(0)
+        digest = extend_prefix(known.digest, tail.messages(tail.since(known.mark.seq + 1)))
+        self._known = _Prefix(system, tail.last_message(), digest)
+        bind_thinking(messages, digest)
+
+
+def bind_first(messages: list[Json], settings: Settings) -> None:
+    """Bind the messages that start a thread."""
+    if any(map(needs_binding, messages)):
+        bind_thinking(messages, extend_prefix("", settings.system_messages()))

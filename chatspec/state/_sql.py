@@ -1,214 +1,278 @@
-"""The one SQL store, for SQLite and PostgreSQL. docs/state.md describes its tables."""
+"""The one SQL store, for SQLite and PostgreSQL.
+
+A write first updates the thread's row in `chatspec_logs`, which both checks the version and keeps
+other writers out. A read is one statement, and so one snapshot.
+"""
 
 from __future__ import annotations
 
-import logging
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import sqlite3
+import threading
+from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
-from chatspec.errors import StoreError
-from chatspec.state._databases import Cursor, connect_sqlite, database_for, lock_for, make_durable
-from chatspec.state._store import Store, already_exists, corrupt_row, require_length
-
-SCHEMA_VERSION = 1
-
-_TABLES = (
-    "chatspec_schema (version INTEGER NOT NULL)",
-    "chatspec_threads (id {key}, name TEXT NOT NULL UNIQUE, settings TEXT)",
-    "chatspec_messages (thread BIGINT NOT NULL, position BIGINT NOT NULL, body TEXT NOT NULL,"
-    " PRIMARY KEY (thread, position))",
-    "chatspec_claims (thread BIGINT NOT NULL, position BIGINT NOT NULL,"
-    " call_index INTEGER NOT NULL, PRIMARY KEY (thread, position, call_index))",
+from chatspec.errors import StoreError, UsageError
+from chatspec.state import _schema as schema
+from chatspec.state._database import Cursor, Database, Statement
+from chatspec.state._entries import new_id, now
+from chatspec.state._postgres import PostgreSQL, is_psycopg
+from chatspec.state._sqlite import SQLite, connect, private_copy
+from chatspec.state._store import (
+    ABSENT,
+    MAX_ID_CHARS,
+    UNBOUNDED,
+    Change,
+    Entry,
+    Joined,
+    Order,
+    Page,
+    Span,
+    Store,
+    check_listing,
+    count_messages,
 )
-_OF_THREAD = "WHERE thread = (SELECT id FROM chatspec_threads WHERE name = ?)"
-_ADD_THREAD = "INSERT INTO chatspec_threads (name) VALUES (?) ON CONFLICT DO NOTHING"
-_LAST_POSITION = "SELECT position FROM chatspec_messages {} ORDER BY position DESC LIMIT 1"
-_LAST_BY_NAME = _LAST_POSITION.format(_OF_THREAD)
-_LAST_BY_KEY = _LAST_POSITION.format("WHERE thread = ?")
+
+# The thread's own row takes the shape of an entry's, at a place that no entry has.
+_HEAD_SEQ = -1
+_READ_HEAD = f"""
+SELECT {_HEAD_SEQ}, version, CAST(size AS TEXT), length, settings, NULL, NULL
+FROM chatspec_logs WHERE name = ?"""
+_READ_SPAN = """
+UNION ALL SELECT * FROM (
+    SELECT seq, id, kind, created, message, call, meta FROM chatspec_entries
+    WHERE log = (SELECT id FROM chatspec_logs WHERE name = ?) {kind} AND seq >= ? AND seq < ?
+    ORDER BY seq DESC LIMIT ?
+) AS span"""
+_READ_JOINED = """
+SELECT settings, length, (
+    SELECT COALESCE({join}, '') FROM (
+        SELECT seq, message FROM chatspec_entries
+        WHERE log = (SELECT id FROM chatspec_logs WHERE name = ?) ORDER BY seq
+    ) AS ordered
+) FROM chatspec_logs WHERE name = ?"""
+
+_UPDATE_ANY_VERSION = f"""
+{schema.ADD_LOG} ON CONFLICT (name) DO UPDATE SET
+    version = excluded.version,
+    size = chatspec_logs.size + excluded.size,
+    length = chatspec_logs.length + excluded.length,
+    updated = excluded.updated,
+    settings = COALESCE(excluded.settings, chatspec_logs.settings)"""
+_UPDATE_ONE_VERSION = """
+UPDATE chatspec_logs SET
+    version = ?, size = size + ?, length = length + ?, updated = ?, settings = COALESCE(?, settings)
+WHERE name = ? AND version = ?"""
+_DISCOUNT = """
+UPDATE chatspec_logs SET
+    size = ?,
+    length = length - (SELECT COUNT(message) FROM chatspec_entries WHERE log = ? AND seq >= ?)
+WHERE id = ?"""
+_REMOVE_FROM = "DELETE FROM chatspec_entries WHERE log = ? AND seq >= ?"
 
 
 class SQLStore(Store):
     """A `Store` on a `sqlite3` connection, or a psycopg 3 connection or pool, that you opened.
 
-    Its settings are left alone. Inside your own transaction, writes wait for your commit.
+    A psycopg connection needs autocommit. Inside your own transaction, writes wait for your commit
+    and no tool starts. On PostgreSQL, a dead worker's calls count as running for `lease_seconds`.
     """
 
-    def __init__(self, connection: Any) -> None:
-        self._database = database_for(connection)
+    def __init__(self, connection: Any, *, lease_seconds: float = 30) -> None:
+        if not lease_seconds > 0:
+            raise UsageError(f"lease_seconds must be above 0; got {lease_seconds!r}.")
+        self._database = _database_for(connection, lease_seconds)
         self._has_tables = False
-        self._owned: Any = None
+        self._last_update = 0
+        self._file: _OwnFile | None = None
         self._prepare()
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, read_only: bool = False) -> SQLStore:
         """Open a SQLite file for durable, concurrent use. `close` closes it."""
-        connection = connect_sqlite(path, read_only=read_only)
+        connection = connect(path, read_only=read_only)
         try:
+            if read_only:
+                connection = _readable(connection)
             store = cls(connection)  # First, so that a file that we refuse is not touched.
+            database = store._database = SQLite(connection)
             if not read_only:
-                make_durable(connection)
+                database.make_durable()
         except StoreError as error:
             connection.close()
-            reason = (
-                "It has no chatspec tables." if read_only and "readonly" in str(error) else error
-            )
-            raise StoreError(f"{path}: {reason}") from error.__cause__
-        store._owned = connection
+            raise StoreError(f"{path}: {error}") from error.__cause__
+        store._file = _OwnFile(database)
         return store
 
     def close(self) -> None:
-        """Close the connection if `open` made it. One that you handed over stays open."""
-        if connection := self._owned:
-            with lock_for(connection):
-                self._owned = None
-                connection.close()
+        """Close the file that `open` opened, once any tool that is still running has its result.
 
-    def _prepare(self) -> None:
-        is_provisional = self._database.is_in_callers_transaction()  # It may be rolled back.
-        with self._database.transaction(write=False) as cursor:
-            is_ready = self._check_version(cursor)
-        if not is_ready:
-            with self._database.transaction(write=True) as cursor:
-                if self._database.schema_lock:
-                    cursor.execute(self._database.schema_lock)
-                if not self._check_version(cursor):
-                    for table in _TABLES:
-                        cursor.execute("CREATE TABLE " + table.format(key=self._database.key_type))
-                    cursor.execute("INSERT INTO chatspec_schema VALUES (?)", (SCHEMA_VERSION,))
-        self._has_tables = not is_provisional
+        A connection that you handed over stays open.
+        """
+        if self._file is not None:
+            self._file.close()
 
-    def _check_version(self, cursor: Cursor) -> bool:
-        if not cursor.execute(self._database.find_schema).fetchall():
-            return False
-        [(version,)] = cursor.execute("SELECT MAX(version) FROM chatspec_schema").fetchall()
-        if version != SCHEMA_VERSION:
-            is_newer = isinstance(version, int) and version > SCHEMA_VERSION
-            advice = "It is from a newer chatspec: upgrade." if is_newer else "It is corrupt."
-            raise StoreError(f"The schema version is {version!r}, not {SCHEMA_VERSION}. {advice}")
-        return True
+    @property
+    def _is_thread_bound(self) -> bool:
+        return self._database.is_thread_bound()
 
-    def _transaction(self, *, write: bool = True) -> AbstractContextManager[Cursor]:
+    def _prepare(self) -> Database:
+        database = self._database
         if not self._has_tables:
-            self._prepare()
-        return self._database.transaction(write=write)
+            is_provisional = database.is_in_callers_transaction()  # It may be rolled back.
+            if schema.stored_version(database.select, database.dialect) != schema.VERSION:
+                database.transact(partial(schema.bring_up_to_date, dialect=database.dialect))
+            self._has_tables = not is_provisional
+        return database
 
-    def _select(self, sql: str, *values: Any) -> list[Any]:
-        with self._transaction(write=False) as cursor:
-            return list(cursor.execute(sql, values).fetchall())
+    def read(self, thread_id: str, *spans: Span) -> Page:
+        sql, values = _READ_HEAD, list[object]([thread_id])
+        for span in spans:
+            kind = [] if span.kind is None else [span.kind]
+            sql += _READ_SPAN.format(kind="AND kind = ?" if kind else "")
+            values += [thread_id, *kind, span.start, span.stop, min(span.limit, UNBOUNDED)]
+        rows = self._prepare().select(Statement(sql, values))
+        entries = {row[0]: tuple.__new__(Entry, row[1:]) for row in rows}
+        if _HEAD_SEQ not in entries:
+            return Page(ABSENT, 0, 0, None, {})
+        head: Any = entries.pop(_HEAD_SEQ)
+        version, size, length, settings = head[:4]
+        if not size.isdigit() or type(length) is not int:
+            raise StoreError(f"Thread {thread_id!r} is corrupt: its size is no count.")
+        return Page(version, int(size), length, settings, entries)
 
-    def _lock(self, cursor: Cursor, thread_id: str, *, create: bool = False) -> tuple[Any, int]:
-        """Keep other writers off a thread, and return its key and length."""
-        find = f"SELECT id FROM chatspec_threads WHERE name = ?{self._database.row_lock}"
-        while not (found := cursor.execute(find, (thread_id,)).fetchall()):
-            if not create:
-                return None, 0
-            cursor.execute(_ADD_THREAD, (thread_id,))
-        return found[0][0], _length(cursor.execute(_LAST_BY_KEY, found[0]).fetchall(), thread_id)
+    def _read_joined(self, thread_id: str) -> Joined:
+        database = self._prepare()
+        sql = _READ_JOINED.format(join=database.dialect.join_messages)
+        rows = database.select(Statement(sql, (thread_id, thread_id)))
+        return Joined(*rows[0]) if rows else Joined(None, 0, "")
 
-    def length(self, thread_id: str) -> int:
-        return _length(self._select(_LAST_BY_NAME, thread_id), thread_id)
+    def write(self, thread_id: str, change: Change) -> str | None:
+        database, version = self._prepare(), new_id()
+        head = self._head_update(thread_id, change, version)
+        is_written = None
+        if change.entries and change.keep is None:
+            is_written = database.append(thread_id, head, change)
+        if is_written is None:
+            apply = partial(_apply, thread_id=thread_id, head=head, change=change)
+            is_written = database.transact(apply, must_commit=change.must_commit)
+        if not is_written:
+            return None
+        if self._file is not None:
+            replaces_settings = change.settings is not None and change.expect != ABSENT
+            self._file.after_write(has_removed=change.keep is not None or replaces_settings)
+        return version
 
-    def read(self, thread_id: str, start: int, stop: int) -> list[str]:
-        sql = (
-            f"SELECT position, {self._database.body} FROM chatspec_messages {_OF_THREAD}"
-            " AND position >= ? ORDER BY position LIMIT ?"
-        )
-        rows: list[str] = []
-        to_text = self._database.to_text
-        with self._transaction(write=False) as cursor:
-            found = cursor.execute(sql, (thread_id, start, max(stop - start, 0)))
-            for expected, (position, body) in enumerate(found, start):
-                if position != expected:
-                    raise corrupt_row(thread_id, expected, "the row is missing.")
-                try:
-                    rows.append(to_text(body))
-                except (UnicodeError, TypeError):
-                    raise corrupt_row(thread_id, position, "it is not text.") from None
-        return rows
-
-    def append(self, thread_id: str, rows: Sequence[str], expect_length: int | None = None) -> None:
-        with self._transaction() as cursor:
-            key, length = self._lock(cursor, thread_id, create=True)
-            require_length(thread_id, length, expect_length)
-            sql = "INSERT INTO chatspec_messages VALUES (?, ?, ?)"
-            if len(rows) == 1:
-                cursor.execute(sql, (key, length, rows[0]))
-            else:
-                cursor.executemany(sql, [(key, at, row) for at, row in enumerate(rows, length)])
-
-    def truncate(self, thread_id: str, length: int, expect_length: int | None = None) -> None:
-        with self._transaction() as cursor:
-            key, current = self._lock(cursor, thread_id)
-            require_length(thread_id, current, expect_length)
-            _delete_from(cursor, key, length)
-
-    def settings(self, thread_id: str) -> str | None:
-        found = self._select("SELECT settings FROM chatspec_threads WHERE name = ?", thread_id)
-        return found[0][0] if found else None
-
-    def update_settings(self, thread_id: str, change: Callable[[str | None], str]) -> None:
-        with self._transaction() as cursor:
-            key, _ = self._lock(cursor, thread_id, create=True)
-            find = "SELECT settings FROM chatspec_threads WHERE id = ?"
-            changed = change(cursor.execute(find, (key,)).fetchall()[0][0])
-            cursor.execute("UPDATE chatspec_threads SET settings = ? WHERE id = ?", (changed, key))
-
-    def claim(self, thread_id: str, position: int, call: int) -> bool:
-        with self._transaction() as cursor:
-            key, length = self._lock(cursor, thread_id)
-            find = "SELECT 1 FROM chatspec_claims WHERE (thread, position, call_index) = (?, ?, ?)"
-            if position >= length or cursor.execute(find, (key, position, call)).fetchall():
-                return False
-            cursor.execute("INSERT INTO chatspec_claims VALUES (?, ?, ?)", (key, position, call))
-        if self._database.is_in_callers_transaction():
-            logging.getLogger("chatspec").warning(
-                "A call was claimed inside an open transaction. Unless that is committed, the call "
-                "may run again. Give SQLStore a connection of its own, or one with autocommit."
-            )
-        return True
-
-    def claims(self, thread_id: str, position: int) -> set[int]:
-        sql = f"SELECT call_index FROM chatspec_claims {_OF_THREAD} AND position = ?"
-        return {call for (call,) in self._select(sql, thread_id, position)}
-
-    def threads(self) -> list[str]:
-        names = (name for (name,) in self._select("SELECT name FROM chatspec_threads"))
-        return sorted(name if isinstance(name, str) else str(name, "utf-8") for name in names)
-
-    def fork(self, thread_id: str, new_id: str) -> None:
-        with self._transaction() as cursor:
-            old, _ = self._lock(cursor, thread_id)
-            existed = self._lock(cursor, new_id)[0] is not None
-            new, length = self._lock(cursor, new_id, create=True)
-            if existed or length:
-                raise already_exists(new_id)
-            for sql in (
-                "INSERT INTO chatspec_messages"
-                " SELECT ?, position, body FROM chatspec_messages WHERE thread = ?",
-                "INSERT INTO chatspec_claims"
-                " SELECT ?, position, call_index FROM chatspec_claims WHERE thread = ?",
-            ):
-                cursor.execute(sql, (new, old))
-            copied = "(SELECT settings FROM chatspec_threads WHERE id = ?)"
-            cursor.execute(
-                f"UPDATE chatspec_threads SET settings = {copied} WHERE id = ?", (old, new)
-            )
+    def _head_update(self, thread_id: str, change: Change, version: str) -> Statement:
+        updated = self._last_update = max(now(), self._last_update + 1)  # A clock may be coarse.
+        counts = len(change.entries), count_messages(change.entries)
+        values = (version, *counts, updated, change.settings, thread_id)
+        if change.expect is None:
+            return Statement(_UPDATE_ANY_VERSION, values)
+        if change.expect == ABSENT:
+            return Statement(f"{schema.ADD_LOG} ON CONFLICT (name) DO NOTHING", values)
+        return Statement(_UPDATE_ONE_VERSION, (*values, change.expect))
 
     def delete(self, thread_id: str) -> None:
-        with self._transaction() as cursor:
-            key, _ = self._lock(cursor, thread_id)
-            _delete_from(cursor, key, 0)
-            cursor.execute("DELETE FROM chatspec_threads WHERE id = ?", (key,))
+        database = self._prepare()
+
+        def remove(cursor: Cursor) -> None:
+            find = schema.FIND_LOG + database.dialect.row_lock
+            for key, _ in cursor.execute(find, (thread_id,)).fetchall():
+                cursor.execute(_REMOVE_FROM, (key, 0))
+                cursor.execute("DELETE FROM chatspec_logs WHERE id = ?", (key,))
+
+        database.transact(remove)
+        if self._file is not None:
+            self._file.after_write(has_removed=True)
+
+    def threads(self, prefix: str = "", order: Order = "id", limit: int | None = None) -> list[str]:
+        check_listing(prefix, order, limit)
+        sql, values = "SELECT name FROM chatspec_logs", list[object]()
+        if prefix:  # A range, since LIKE would read the prefix as a pattern and miss the index.
+            sql += " WHERE name BETWEEN ? AND ?"
+            values += [prefix, prefix.ljust(MAX_ID_CHARS, "\U0010ffff")]
+        sql += " ORDER BY name" if order == "id" else " ORDER BY updated DESC"
+        values.append(UNBOUNDED if limit is None else limit)
+        return [name for (name,) in self._prepare().select(Statement(f"{sql} LIMIT ?", values))]
+
+    def hold(self, token: str) -> None:
+        self._prepare().hold(token)
+        if self._file is not None:
+            self._file.add_user(token)
+
+    def release(self, token: str) -> None:
+        self._database.release(token)
+        if self._file is not None:
+            self._file.remove_user(token)
+
+    def is_held(self, token: str) -> bool:
+        return self._prepare().is_held(token)
 
 
-def _length(last: list[Any], thread_id: str) -> int:
-    if last and type(last[0][0]) is not int:
-        raise corrupt_row(thread_id, last[0][0], "its position is no integer.")
-    return last[0][0] + 1 if last else 0
+def _database_for(connection: Any, lease_seconds: float) -> Database:
+    if isinstance(connection, sqlite3.Connection):
+        return SQLite(connection)
+    if is_psycopg(connection):
+        return PostgreSQL(connection, lease_seconds)
+    raise UsageError("SQLStore takes a sqlite3 connection, or a sync psycopg 3 connection or pool.")
 
 
-def _delete_from(cursor: Cursor, key: Any, position: int) -> None:
-    for table in ("chatspec_messages", "chatspec_claims"):
-        cursor.execute(f"DELETE FROM {table} WHERE thread = ? AND position >= ?", (key, position))
+def _readable(connection: sqlite3.Connection) -> sqlite3.Connection:
+    """A file that must not change is upgraded in a copy."""
+    version = schema.stored_version(SQLite(connection).select, SQLite.dialect)
+    if version is None:
+        raise StoreError("It has no chatspec tables.")
+    if version == schema.VERSION:
+        return connection
+    with closing(connection):
+        copy = private_copy(connection)
+    SQLStore(copy)
+    copy.execute("PRAGMA query_only = 1")
+    return copy
+
+
+def _apply(cursor: Cursor, thread_id: str, head: Statement, change: Change) -> bool:
+    if not cursor.execute(*head).rowcount:
+        return False
+    [(key, size)] = cursor.execute(schema.FIND_LOG, (thread_id,)).fetchall()
+    start = size - len(change.entries)
+    if change.keep is not None and change.keep < start:
+        start = change.keep
+        cursor.execute(_DISCOUNT, (start + len(change.entries), key, start, key))
+        cursor.execute(_REMOVE_FROM, (key, start))
+    schema.insert_entries(cursor, key, start, change.entries)
+    return True
+
+
+class _OwnFile:
+    """A file that we opened: removed text leaves its WAL, and running tools keep it open."""
+
+    def __init__(self, database: SQLite) -> None:
+        self._database = database
+        self._lock = threading.Lock()
+        self._users: set[str] = set()
+        self._is_closing = False
+        self._has_removed_text = False
+
+    def after_write(self, *, has_removed: bool) -> None:
+        if has_removed or self._has_removed_text:
+            self._has_removed_text = True
+            with suppress(StoreError):  # The write itself is done, and the next one tries again.
+                self._has_removed_text = not self._database.empty_wal(waits=has_removed)
+
+    def add_user(self, token: str) -> None:
+        self._users.add(token)
+
+    def remove_user(self, token: str) -> None:
+        self._users.discard(token)
+        if self._is_closing:
+            self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closing = True
+            if not self._users:
+                self.after_write(has_removed=False)
+                self._database.close()

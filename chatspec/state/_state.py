@@ -3,28 +3,50 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, cast
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from typing_extensions import Self
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
-from chatspec.errors import ConflictError, MessageError
-from chatspec.messages import Json, MessageLike, MessagesLike, as_params, pack
+from chatspec.errors import MessageError
+from chatspec.messages import Json, MessageLike, MessagesLike, ReplyFacts, as_params, pack
 from chatspec.providers import OnLoss, by_name
-from chatspec.state._binding import Binder
-from chatspec.state._claims import Batch
-from chatspec.state._document import Document, read_document
+from chatspec.state import _edits as edits
+from chatspec.state._batch import open_calls
+from chatspec.state._binding import Binder, bind_first
+from chatspec.state._calls import Reply, last_reply
+from chatspec.state._document import read_document, write_document
+from chatspec.state._entries import EXTERNAL, entries_for, message_entry, with_meta
 from chatspec.state._external import as_external
-from chatspec.state._rows import Rows
-from chatspec.state._settings import IDENTITY, SYSTEM, Settings
-from chatspec.state._store import MemoryStore, Store, checked_id
+from chatspec.state._log import BEFORE_ALL, Log, Tail, steadily
+from chatspec.state._memory import MemoryStore
+from chatspec.state._records import Record, record_of, total_usage
+from chatspec.state._saving import saving
+from chatspec.state._settings import (
+    Settings,
+    change_settings,
+    checked_mapping,
+    edited,
+    text_if_changed,
+)
+from chatspec.state._sight import Sight, require_length
+from chatspec.state._store import Change, Entry, Order, Store, checked_id
+from chatspec.state._window import Window, tail_for, window_of
 from chatspec.thread import Budget
-from chatspec.tools import OnError, Progress, Toolbox, as_toolbox, in_call_order
-from chatspec.types import MessageParam, ToolCallParam, ToolMessageParam
+from chatspec.tools import OnError, as_toolbox
+from chatspec.tools._toolbox import runner_for
+from chatspec.types import MessageParam, ToolCallParam, ToolMessageParam, Usage
 
 if TYPE_CHECKING:
     from uuid import UUID
+
+ThreadId: TypeAlias = "str | int | UUID"
+
+_DEFAULT_ID = "default"
+_SHORT_TAIL = 8
 
 
 class State:
@@ -46,29 +68,43 @@ class State:
         system: str | None = None,
         name: str | None = None,
         store: Store | None = None,
-        thread_id: str | int | UUID | None = None,
+        thread_id: ThreadId | None = _DEFAULT_ID,
     ) -> None:
-        self.store: Store = MemoryStore() if store is None else store
-        self.thread_id = checked_id("default" if thread_id is None else thread_id)
         self._is_private = store is None
+        self.store: Store = MemoryStore() if store is None else store
+        is_unnamed = thread_id is None and self._is_private
+        self.thread_id = _DEFAULT_ID if is_unnamed else checked_id(thread_id)
         self._close: Callable[[], None] | None = None
-        self._rows = Rows(self.store, self.thread_id)
-        self._settings = Settings(self.store, self.thread_id)
-        self._binder = Binder(self._rows, self._settings)
-        packed = [] if messages is None else pack(messages)
-        if packed:
-            self._rows.append([], 0)  # Refuse before the settings are touched.
-        if system is not None and system != self.system:
-            self.system = system
-        if name is not None and name != self.name:
-            self.identification_context["name"] = name
-        self._append(packed, 0 if packed else None)
+        self._log = Log(self.store, self.thread_id)
+        self._binder = Binder(self._log)
+        self._sight: Sight | None = None
+        self._sight_lock = threading.Lock()
+        if messages is not None or system is not None or name is not None:
+            self._start(messages, system, name)
+
+    def _start(self, messages: MessagesLike | None, system: str | None, name: str | None) -> None:
+        def configure(settings: Json) -> None:
+            if system is not None:
+                settings["system"] = system
+            if name is not None:
+                settings["identification_context"]["name"] = name
+
+        facts: dict[int, ReplyFacts] = {}
+        packed = [] if messages is None else pack(messages, facts=facts)
+        tail = Tail(self._log, 1)
+        while True:
+            require_length(tail, 0 if packed else None)
+            settings = edited(tail, configure)
+            bind_first(packed, settings)
+            entries, text = entries_for(packed, facts), text_if_changed(tail, settings)
+            if (not entries and text is None) or tail.write(entries, settings=text):
+                return
 
     @classmethod
     def open(
         cls,
         path: str | os.PathLike[str],
-        thread_id: str | int | UUID = "default",
+        thread_id: ThreadId = _DEFAULT_ID,
         *,
         system: str | None = None,
         name: str | None = None,
@@ -76,6 +112,7 @@ class State:
         """Open a thread in a SQLite file, creating either if need be. Use it in a `with` block."""
         from chatspec.state._sql import SQLStore
 
+        checked_id(thread_id)
         store = SQLStore.open(path)
         try:
             state = cls(system=system, name=name, store=store, thread_id=thread_id)
@@ -97,7 +134,10 @@ class State:
         self.close()
 
     def __len__(self) -> int:
-        return self._rows.length()
+        return self._log.read().length
+
+    def __bool__(self) -> bool:
+        return True  # Or `state or State()` would swap an empty thread for another.
 
     def __iter__(self) -> Iterator[MessageParam]:
         return iter(self.messages)
@@ -105,98 +145,161 @@ class State:
     def __repr__(self) -> str:
         return f"State(thread_id={self.thread_id!r}, store={type(self.store).__name__})"
 
+    def _settings(self) -> Settings:
+        return Settings.parse(Tail(self._log, 0))
+
+    def _set(self, key: str, value: object) -> None:
+        change_settings(self._log, lambda settings: settings.update({key: value}))
+
+    def _saving(self, key: str) -> Json:
+        value = getattr(self._settings(), key)
+        return cast(Json, saving(value, partial(change_settings, self._log), (key,)))
+
     @property
     def system(self) -> str | None:
         """The system prompt."""
-        return cast("str | None", self._settings.load()[SYSTEM])
+        return self._settings().system
 
     @system.setter
     def system(self, text: str | None) -> None:
-        self._settings.change(lambda settings: settings.update({SYSTEM: text}))
+        self._set("system", text)
 
     @property
     def identification_context(self) -> dict[str, Any]:
         """Who this state is, shown after the system prompt. Changes made in place are saved."""
-        return self._settings.identity()
+        return self._saving("identification_context")
 
     @identification_context.setter
     def identification_context(self, identity: Mapping[str, Any]) -> None:
-        self._settings.change(lambda settings: settings.update({IDENTITY: identity}))
+        self._set("identification_context", identity)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """Your own JSON about the thread. It is never sent. Changes made in place are saved."""
+        return self._saving("metadata")
+
+    @metadata.setter
+    def metadata(self, metadata: Mapping[str, Any]) -> None:
+        self._set("metadata", metadata)
 
     @property
     def name(self) -> str | None:
         """The `name` in `identification_context`."""
-        return cast("str | None", self._settings.load()[IDENTITY].get("name"))
+        return self._settings().identification_context.get("name")
 
     @property
     def messages(self) -> list[MessageParam]:
         """The rendered system message, if any, and then every message exactly as stored."""
-        return as_params(self._settings.system_messages() + self._rows.read(0, len(self)))
+        settings, messages = self._log.whole()
+        return as_params(Settings.from_text(settings, self.thread_id).system_messages() + messages)
+
+    @property
+    def records(self) -> list[Record]:
+        """Every stored message, with its id, time, model, finish reason, usage and metadata."""
+        tail = Tail(self._log)
+        entries = [entry for entry in tail.entries if entry.message is not None]
+        return list(map(record_of, entries, tail.messages(entries)))
+
+    @property
+    def usage(self) -> Usage:
+        """The sum of the usage in the thread's records."""
+        return total_usage(Tail(self._log).entries)
 
     @property
     def last_message(self) -> MessageParam | None:
         """The newest stored message, or None."""
-        return next((as_params([one])[0] for _, one in self._rows.backwards(len(self))), None)
+        tail = Tail(self._log, 1)
+        mark = steadily(tail.last_message)
+        return None if mark == BEFORE_ALL else as_params(tail.messages(tail.since(mark.seq)))[0]
 
-    def add_message(self, message: MessageLike | list[Any], role: str | None = None) -> None:
-        """Append a message or completion. Text, or a list of parts, gets `role` or else `user`."""
-        is_parts = isinstance(message, list)
-        packed = pack(
-            [{"role": role or "user", "content": message} if is_parts else message], role or "user"
-        )
-        if role not in (None, packed[0]["role"]):
-            raise MessageError(
-                f"role={role!r} contradicts the message's own, {packed[0]['role']!r}."
-            )
-        self._append(packed)
+    def add_message(
+        self,
+        message: MessageLike | list[Any],
+        role: str | None = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Append a message or completion. Text, or a list of parts, gets `role` or else `user`.
+
+        A completion raises `ConflictError` if others have changed the thread since your window.
+        """
+        if isinstance(message, list):
+            message = {"role": role or "user", "content": message}
+        facts: dict[int, ReplyFacts] = {}
+        packed = pack([message], role or "user", facts)
+        if role is not None and role != packed[0]["role"]:
+            own_role = packed[0]["role"]
+            raise MessageError(f"role={role!r} contradicts the message's own, {own_role!r}.")
+        self._binder.bind(packed)
+        entries = entries_for(packed, facts)
+        if metadata is not None:
+            entries[0] = with_meta(entries[0], {"metadata": checked_mapping(metadata, "metadata")})
+        self._append(entries, has_reply=bool(facts))
 
     def add_messages(self, messages: MessagesLike, *, expect_length: int | None = None) -> None:
         """Append all of the messages or none. If `len()` is not as expected: `ConflictError`."""
-        self._append(pack(messages), expect_length)
+        facts: dict[int, ReplyFacts] = {}
+        packed = pack(messages, facts=facts)
+        self._binder.bind(packed)
+        self._append(entries_for(packed, facts), expect_length, has_reply=bool(facts))
 
-    def _append(self, packed: list[Json], expect_length: int | None = None) -> None:
-        if packed or expect_length is not None:
-            self._binder.bind(packed)
-            self._rows.append(packed, expect_length)
+    def _append(
+        self, entries: list[Entry], expect_length: int | None = None, *, has_reply: bool
+    ) -> None:
+        if has_reply and self._append_in_sight(entries, expect_length):
+            return
+        if expect_length is not None:
+            tail = Tail(self._log, 1)
+            require_length(tail, expect_length)
+            while entries and not tail.write(entries):
+                require_length(tail, expect_length)
+        elif entries:
+            self._log.write(Change(entries))
+
+    def _append_in_sight(self, entries: list[Entry], expect_length: int | None) -> bool:
+        """Check the first reply after a window. Return False if this is not that one."""
+        with self._sight_lock:
+            sight = self._sight
+            if sight is None:
+                return False
+            sight.append(entries, expect_length)
+            if self._sight is sight:
+                self._sight = self._log.own_ids = None
+            return True
 
     def receive_message_from(self, other: State, message: MessageLike) -> None:
         """Append what another state said, always as a user message that is marked with its name."""
-        self._append([as_external(other.name, message)])
+        self._log.write(Change([message_entry(as_external(other.name, message), EXTERNAL)]))
 
     def send_message_to(self, other: State, message: MessageLike) -> None:
         """Have another state receive a message from this one, whose own thread does not change."""
         other.receive_message_from(self, message)
 
     def clear(self) -> None:
-        """Remove every message. The system prompt and identity stay."""
-        self.store.truncate(self.thread_id, 0)
-        self._binder.forget()
+        """Remove every message. The system prompt, identity and metadata stay."""
+        edits.clear(self._log)
 
-    def undo(self) -> list[MessageParam]:
-        """Remove and return the last turn: the last user message and all that followed it."""
-        start = self._rows.last_turn(length := len(self))
-        removed = self._rows.read(start, length)
-        self.store.truncate(self.thread_id, start, length)
-        self._binder.forget()
-        return as_params(removed)
+    def undo(self, *, to: str | None = None) -> list[MessageParam]:
+        """Remove and return the last user message, or the record `to`, and all that followed it."""
+        return as_params(edits.undo(self._log, to))
 
     def delete(self) -> None:
-        """Remove the thread from its store, with its system prompt and identity."""
+        """Remove the thread from its store, with its system prompt, identity and metadata."""
         self.store.delete(self.thread_id)
-        self._binder.forget()
 
-    def threads(self) -> list[str]:
-        """Return the ids of all the threads in this state's store."""
-        return self.store.threads()
+    def threads(self, prefix: str = "", order: Order = "id", limit: int | None = None) -> list[str]:
+        """Return the ids in this state's store that start with `prefix`, by id or newest first."""
+        return self.store.threads(prefix, order, limit)
 
-    def fork(self, thread_id: str | int | UUID | None = None) -> Self:
-        """Return an independent copy. In a store that you named, it is a new thread there."""
-        new_id = os.urandom(16).hex() if thread_id is None else checked_id(thread_id)
-        if not self._is_private or not isinstance(self.store, MemoryStore):
-            self.store.fork(self.thread_id, new_id)
-            return type(self)(store=self.store, thread_id=new_id)
-        fork = type(self)(thread_id=new_id)  # Its own store, so that it is freed with the fork.
-        self.store.fork(self.thread_id, new_id, cast(MemoryStore, fork.store))
+    def fork(self, thread_id: ThreadId | None = None, *, at: str | None = None) -> Self:
+        """Return an independent copy, up to and including the record `at` if that is given.
+
+        In a store that you named, it is a new thread there.
+        """
+        new_id = os.urandom(16).hex() if thread_id is None else thread_id
+        store = None if self._is_private else self.store  # A private one is freed with the fork.
+        fork = type(self)(store=store, thread_id=new_id)
+        edits.fork(self._log, fork._log, at)
         return fork
 
     def window(
@@ -211,8 +314,8 @@ class State:
         on_loss: OnLoss = "raise",
     ) -> list[MessageParam]:
         """Return the thread repaired, trimmed and cleaned for a Chat server. Nothing is stored."""
-        view = self.view(Budget(max_tokens, max_messages, tools, count, shorten))
-        return as_params(by_name("chat").sendable(view, on_loss=on_loss, server=server))
+        window = self._window(Budget(max_tokens, max_messages, tools, count, shorten))
+        return as_params(by_name("chat").sendable(window.messages, on_loss=on_loss, server=server))
 
     def to_request(
         self,
@@ -226,33 +329,41 @@ class State:
         **options: Any,
     ) -> dict[str, Any]:
         """Return the window as a provider's request body. `max_tokens` is the window's budget."""
-        module, tools, length = by_name(provider), list(tools or ()), len(self)
+        module, tools = by_name(provider), list(tools or ())
+        name = module.__name__.rpartition(".")[2]
         budget = Budget(max_tokens, max_messages, tools, count, shorten)
-        lead, name = self._settings.system_messages(), module.__name__.rpartition(".")[2]
-        view = self._rows.window(lead, length, budget, continued=name == "responses")
-        request: Json = module.to_request(view, tools=tools, **options)
+        window = self._window(budget, continued=name == "responses")
+        request: Json = module.to_request(window.messages, tools=tools, **options)
         if name == "anthropic":
-            self._binder.note_request(length, view, request.get("tools", []))
+            self._binder.note_request(window.mark, window.messages, request.get("tools", []))
         return request
 
-    def view(self, budget: Budget, lead: Iterable[Json] = ()) -> list[Json]:
-        """For `Agent`: the window before it is cleaned, after more leading messages."""
-        return self._rows.window([*lead, *self._settings.system_messages()], len(self), budget)
+    def _window(self, budget: Budget, *, continued: bool = False) -> Window:
+        self._sight, own_ids = None, set[str]()
+        self._log.own_ids = own_ids  # Before the read, so that no append falls between the two.
+        tail = tail_for(self._log, budget)
+        window = window_of(tail, budget, continued=continued)
+        tail.forget_before(window.mark.seq)
+        self._sight = Sight(tail, window.mark, own_ids)
+        return window
+
+    def _last_reply(self) -> Reply | None:
+        return steadily(partial(last_reply, Tail(self._log, _SHORT_TAIL)))
 
     @property
     def pending_tool_calls(self) -> list[ToolCallParam]:
-        """The last reply's calls that have no result yet."""
-        return cast("list[ToolCallParam]", list(self._rows.pending()[1].values()))
+        """The last reply's calls that have no result yet, but for any that must not run."""
+        reply = self._last_reply()
+        return cast("list[ToolCallParam]", list(reply.pending().values()) if reply else [])
 
     @property
     def started_tool_calls(self) -> list[ToolCallParam]:
         """The pending calls that a worker has started: still running, or of unknown outcome."""
-        return cast("list[ToolCallParam]", list(self._started().values()))
-
-    def _started(self) -> dict[int, Json]:
-        position, calls = self._rows.pending()
-        claimed = self.store.claims(self.thread_id, position) if calls else set()
-        return {index: call for index, call in calls.items() if index in claimed}
+        reply = self._last_reply()
+        if reply is None:
+            return []
+        started = [call for index, call in reply.pending().items() if reply.has_started(index)]
+        return cast("list[ToolCallParam]", started)
 
     def run_tools(
         self,
@@ -266,8 +377,7 @@ class State:
 
         A call that any worker has started is skipped, unless `rerun` is true.
         """
-        progress = self.answer(BLOCKING, as_toolbox(tools), context, rerun, on_error=on_error)
-        return finish(in_call_order(progress))
+        return finish(self._run_tools(BLOCKING, tools, context, rerun, on_error))
 
     async def arun_tools(
         self,
@@ -277,36 +387,26 @@ class State:
         rerun: bool = False,
         on_error: OnError | None = None,
     ) -> list[ToolMessageParam]:
-        """Like `run_tools`, but concurrently, with sync tools in threads."""
-        return await in_call_order(
-            self.answer(ASYNC, as_toolbox(tools), context, rerun, on_error=on_error)
-        )
+        """Like `run_tools`, but concurrently, with sync tools and the store in threads."""
+        return await self._run_tools(ASYNC, tools, context, rerun, on_error)
 
-    def answer(
-        self, driver: Driver, toolbox: Toolbox, context: Any, rerun: bool = False, **options: Any
-    ) -> AsyncGenerator[Progress, None]:
-        """For `Agent`: `Toolbox.answer` on the pending calls, with claims."""
-        batch = Batch(self.store, self.thread_id, rerun=rerun)
-        return toolbox.answer(
-            driver, batch.calls, context, claim=batch.claim, keep=batch.keep, **options
+    async def _run_tools(
+        self,
+        driver: Driver,
+        tools: Iterable[Any],
+        context: Any,
+        rerun: bool,
+        on_error: OnError | None,
+    ) -> list[ToolMessageParam]:
+        toolbox = as_toolbox(tools)
+        ledger = await driver.store(
+            lambda: open_calls(Tail(self._log, _SHORT_TAIL), rerun=rerun), self._log.where
         )
-
-    def add_reply(self, messages: list[Json], length: int) -> None:
-        """For `Agent`: append the reply to the first `length` messages, unless another has been."""
-        while True:
-            try:
-                return self._append(messages, length)
-            except ConflictError:
-                seen, length = length, len(self)
-                if length < seen or any(
-                    m["role"] == "assistant" for m in self._rows.read(seen, length)
-                ):
-                    raise
+        return await runner_for(toolbox, ledger, driver, context, on_error=on_error).results()
 
     def to_json(self) -> str:
-        """Return the thread, its system prompt and its identity as a versioned JSON document."""
-        messages = self._rows.read(0, len(self))
-        return Document(self._settings.load(), messages, list(self._started())).to_text()
+        """Return the thread, with its settings and records, as a versioned JSON document."""
+        return write_document(Tail(self._log))
 
     @classmethod
     def from_json(
@@ -314,14 +414,13 @@ class State:
         text: str | bytes,
         *,
         store: Store | None = None,
-        thread_id: str | int | UUID | None = None,
+        thread_id: ThreadId | None = _DEFAULT_ID,
     ) -> Self:
         """Return the state in a `to_json` document, in memory or as a new thread of a store."""
-        document = read_document(text)
+        settings, entries = read_document(text)
         state = cls(store=store, thread_id=thread_id)
-        state._rows.append(document.messages, 0)
-        position, calls = state._rows.pending()
-        for index in calls.keys() & document.started_calls:
-            state.store.claim(state.thread_id, position, index)
-        state._settings.change(lambda settings: settings.update(document.settings))
+        tail = Tail(state._log, 1)
+        require_length(tail, 0)
+        while not tail.write(entries, settings=settings.to_text()):
+            require_length(tail, 0)
         return state

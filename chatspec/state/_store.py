@@ -1,152 +1,129 @@
-"""What `State` needs from storage, and the store that keeps it in memory."""
+"""What `State` needs from storage: a versioned log for each thread. docs/stores.md describes it."""
 
 from __future__ import annotations
 
 import re
-import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
-from chatspec.errors import ConflictError, StoreError, UsageError
+from chatspec.errors import UsageError, require_choice
+
+Order: TypeAlias = Literal["id", "recent"]
+
+ABSENT = ""
+"""The version of a thread that does not exist."""
+UNBOUNDED = 2**62
+MAX_ID_CHARS = 500
+
+
+class Entry(NamedTuple):
+    """One item of a log: a message, or a note about one. A store keeps it as it is."""
+
+    id: str
+    kind: str
+    created: int | None
+    message: str | None
+    call: str | None = None
+    meta: str | None = None
+
+
+class Span(NamedTuple):
+    """The newest `limit` entries from `start` up to `stop`, counting from 0, of `kind` if given."""
+
+    start: int = 0
+    stop: int = UNBOUNDED
+    limit: int = UNBOUNDED
+    kind: str | None = None
+
+
+class Page(NamedTuple):
+    """One snapshot. `size` counts a log's entries, and `length` those that have a message."""
+
+    version: str
+    size: int
+    length: int
+    settings: str | None
+    entries: dict[int, Entry]
+
+
+class Joined(NamedTuple):
+    """A thread's `length` messages, with commas between. Our own stores read that much faster."""
+
+    settings: str | None
+    length: int
+    text: str
+
+
+class Change(NamedTuple):
+    """Cut a log to `keep` entries, append `entries`, and replace the settings if any are given.
+
+    With `expect`, it applies only to that version; `keep` comes only with `expect`. With
+    `must_commit`, a store that could still roll it back after returning raises `UsageError`.
+    """
+
+    entries: Sequence[Entry] = ()
+    expect: str | None = None
+    keep: int | None = None
+    settings: str | None = None
+    must_commit: bool = False
 
 
 class Store(Protocol):
-    """Threads of rows, each the JSON text of one message. Every method is atomic.
+    """A log of entries for each thread. Every method is atomic, and safe from any thread."""
 
-    A thread exists from its first write. Until then it reads as empty.
-    """
+    def read(self, thread_id: str, *spans: Span) -> Page:
+        """Return the entries in any of the spans. A thread that does not exist is empty."""
 
-    def length(self, thread_id: str) -> int:
-        """Return the number of rows."""
-
-    def read(self, thread_id: str, start: int, stop: int) -> list[str]:
-        """Return the rows from `start` up to `stop`, counting from 0."""
-
-    def append(self, thread_id: str, rows: Sequence[str], expect_length: int | None = None) -> None:
-        """Add all the rows or none. Raise `ConflictError` if the length is not as expected."""
-
-    def truncate(self, thread_id: str, length: int, expect_length: int | None = None) -> None:
-        """Remove the rows from `length` on, with their claims."""
-
-    def settings(self, thread_id: str) -> str | None:
-        """Return the text that holds the system prompt and identity."""
-
-    def update_settings(self, thread_id: str, change: Callable[[str | None], str]) -> None:
-        """Replace the settings with `change(settings)`, with no other writer in between."""
-
-    def claim(self, thread_id: str, position: int, call: int) -> bool:
-        """Return True to just one claimant of a call in a row, and False if the row is gone."""
-
-    def claims(self, thread_id: str, position: int) -> set[int]:
-        """Return the claimed calls of a row."""
-
-    def threads(self) -> list[str]:
-        """Return the ids of all threads, sorted."""
-
-    def fork(self, thread_id: str, new_id: str) -> None:
-        """Copy a thread's rows, settings and claims. Raise `ConflictError` if `new_id` exists."""
+    def write(self, thread_id: str, change: Change) -> str | None:
+        """Apply a change, and return a version that is new, or None if it was not as expected."""
 
     def delete(self, thread_id: str) -> None:
         """Remove all trace of a thread."""
 
+    def threads(self, prefix: str = "", order: Order = "id", limit: int | None = None) -> list[str]:
+        """Return the ids that start with `prefix`, sorted or with the last written first."""
+
+    def hold(self, token: str) -> None:
+        """Show that a worker is alive, until `release` or the worker's death."""
+
+    def release(self, token: str) -> None:
+        """End a `hold`."""
+
+    def is_held(self, token: str) -> bool:
+        """Tell whether any worker holds a token."""
+
 
 def checked_id(thread_id: object) -> str:
     """Return a thread id that every store keeps as it is. An integer or a UUID becomes its text."""
+    if thread_id is None:
+        raise UsageError(
+            "thread_id is None. Pass the id of this conversation, or every caller would share one."
+        )
     text = str(thread_id) if type(thread_id) is int or hasattr(thread_id, "urn") else thread_id
-    if not isinstance(text, str) or not re.fullmatch("[^\0\ud800-\udfff]{1,500}", text):
-        raise UsageError("thread_id must be text of 1 to 500 characters, with no NUL.")
-    return text
+    if not text or not _fits_an_id(text):
+        raise UsageError(f"thread_id must be text of 1 to {MAX_ID_CHARS} characters, with no NUL.")
+    return str(text)
 
 
-def require_length(thread_id: str, length: int, expected: int | None) -> None:
-    """Raise `ConflictError` for a lost race."""
-    if expected is not None and expected != length:
-        raise ConflictError(f"Thread {thread_id!r} has {length} messages; expected {expected}.")
+def check_listing(prefix: str, order: Order, limit: int | None) -> None:
+    """Refuse arguments of `threads` that would otherwise list too much."""
+    require_choice("order", order, "id", "recent")
+    if not _fits_an_id(prefix):
+        raise UsageError(f"prefix must be text of up to {MAX_ID_CHARS} characters, with no NUL.")
+    if limit is not None and (type(limit) is not int or not 0 <= limit <= UNBOUNDED):
+        raise UsageError(f"limit must be None, or an integer from 0; got {limit!r}.")
 
 
-def already_exists(thread_id: str) -> ConflictError:
-    """Return the error for a fork onto another thread."""
-    return ConflictError(f"Thread {thread_id!r} exists already. Fork to a new id.")
+def _fits_an_id(text: object) -> bool:
+    if not isinstance(text, str) or len(text) > MAX_ID_CHARS:
+        return False
+    return re.search("[\0\ud800-\udfff]", text) is None
 
 
-def corrupt_row(thread_id: str, position: object, reason: str) -> StoreError:
-    """Return the error for a row that is not a message."""
-    return StoreError(f"Thread {thread_id!r} is corrupt at position {position}: {reason}")
-
-
-@dataclass(slots=True)
-class _Thread:
-    rows: list[str] = field(default_factory=list)
-    settings: str | None = None
-    claims: dict[int, frozenset[int]] = field(default_factory=dict)
-
-
-class MemoryStore(Store):
-    """A `Store` that lasts as long as the process. Threads and states may share it."""
-
-    def __init__(self) -> None:
-        self._threads: dict[str, _Thread] = {}
-        self._lock = threading.RLock()
-
-    def _find(self, thread_id: str) -> _Thread:
-        return self._threads.get(thread_id) or _Thread()
-
-    def length(self, thread_id: str) -> int:
-        return len(self._find(thread_id).rows)
-
-    def read(self, thread_id: str, start: int, stop: int) -> list[str]:
-        return self._find(thread_id).rows[start:stop]
-
-    def append(self, thread_id: str, rows: Sequence[str], expect_length: int | None = None) -> None:
-        with self._lock:
-            thread = self._find(thread_id)
-            require_length(thread_id, len(thread.rows), expect_length)
-            thread.rows.extend(rows)
-            self._threads[thread_id] = thread
-
-    def truncate(self, thread_id: str, length: int, expect_length: int | None = None) -> None:
-        with self._lock:
-            thread = self._find(thread_id)
-            require_length(thread_id, len(thread.rows), expect_length)
-            for position in range(length, len(thread.rows)):
-                thread.claims.pop(position, None)
-            del thread.rows[length:]
-
-    def settings(self, thread_id: str) -> str | None:
-        return self._find(thread_id).settings
-
-    def update_settings(self, thread_id: str, change: Callable[[str | None], str]) -> None:
-        with self._lock:
-            thread = self._find(thread_id)
-            thread.settings = change(thread.settings)
-            self._threads[thread_id] = thread
-
-    def claim(self, thread_id: str, position: int, call: int) -> bool:
-        with self._lock:
-            thread = self._find(thread_id)
-            claimed = thread.claims.get(position, frozenset())
-            if position >= len(thread.rows) or call in claimed:
-                return False
-            thread.claims[position] = claimed | {call}
-            return True
-
-    def claims(self, thread_id: str, position: int) -> set[int]:
-        return set(self._find(thread_id).claims.get(position, ()))
-
-    def threads(self) -> list[str]:
-        with self._lock:
-            return sorted(self._threads)
-
-    def fork(self, thread_id: str, new_id: str, into: MemoryStore | None = None) -> None:
-        """Copy a thread within this store, or `into` another."""
-        threads = (into or self)._threads
-        with self._lock:
-            if new_id in threads:
-                raise already_exists(new_id)
-            old = self._find(thread_id)
-            threads[new_id] = _Thread(list(old.rows), old.settings, dict(old.claims))
-
-    def delete(self, thread_id: str) -> None:
-        with self._lock:
-            self._threads.pop(thread_id, None)
+def count_messages(entries: Sequence[Entry]) -> int:
+    """Count the entries that have a message."""
+    count = 0
+    for entry in entries:
+        if entry.message is not None:
+            count += 1
+    return count

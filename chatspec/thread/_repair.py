@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 from chatspec.messages import (
@@ -71,7 +73,28 @@ class Review(NamedTuple):
     findings: list[Finding]
 
 
-def review(messages: list[Json], *, continued: bool = False) -> Review:
+class CallPlace(NamedTuple):
+    """The index of a reply in its thread, and of a call in that reply."""
+
+    reply: int
+    call: int
+
+
+class Known(NamedTuple):
+    """What a store knows about a thread's calls, which its messages do not show."""
+
+    owners: Mapping[int, CallPlace] = MappingProxyType({})
+    """The call of a result, by the result's index. Other results pair by their ids."""
+    excuse: Callable[[CallPlace], str] = lambda place: INTERRUPTED
+    """The text that stands in for a missing result."""
+
+
+_NOTHING_KNOWN = Known()
+
+
+def review(
+    messages: list[Json], *, continued: bool = False, known: Known = _NOTHING_KNOWN
+) -> Review:
     """Repair packed messages, sharing those that do not change.
 
     In a `continued` thread, results at the start answer calls that the server holds.
@@ -83,7 +106,7 @@ def review(messages: list[Json], *, continued: bool = False) -> Review:
         findings.append(Finding(index, code, fault, remedy))
 
     awaited: set[str] = set()
-    paired = True
+    owners, caller, paired = known.owners, 0, True
     for index, given in enumerate(messages):
         message = given if is_plainly_sound(given) else mend(given, report)
         if message is None:
@@ -94,13 +117,15 @@ def review(messages: list[Json], *, continued: bool = False) -> Review:
         if role == "tool":
             paired = paired and message["tool_call_id"] in awaited
             awaited.discard(message["tool_call_id"])
+            if index in owners and owners[index].reply != caller:
+                paired = False
         elif awaited:
             paired = False
         elif calls := message.get("tool_calls"):
-            awaited = {call["id"] for call in calls}
+            caller, awaited = index, {call["id"] for call in calls}
             paired = paired and len(awaited) == len(calls) and "" not in awaited
     if awaited or not paired:
-        kept, origins = _Pairing(findings, continued).run(kept, origins)
+        kept, origins = _Pairing(findings, continued, known).run(kept, origins)
     if findings:
         findings.sort(key=lambda finding: finding.at)
         pairs = enumerate(zip(kept, messages, strict=False))
@@ -121,7 +146,9 @@ class _Turn:
 class _Pairing:
     """Puts each result directly after its call, for a thread in which some are not."""
 
-    def __init__(self, findings: list[Finding], continued: bool) -> None:
+    def __init__(self, findings: list[Finding], continued: bool, known: Known) -> None:
+        self._known = known
+        self._by_index: dict[int, _Turn] = {}
         self._findings = findings
         self._continued = continued
         self._turns: list[_Turn] = []
@@ -137,7 +164,8 @@ class _Pairing:
             role = message["role"]
             self._continued = self._continued and (role == "tool" or role in SYSTEM_ROLES)
             if role != "tool" or self._continued or data_of(message).get("call_is_held"):
-                self._turns.append(turn := _Turn(index, message))
+                turn = self._by_index[index] = _Turn(index, message)
+                self._turns.append(turn)
                 for position, call in reversed(list(enumerate(message.get("tool_calls") or ()))):
                     self._open.setdefault(call["id"], []).append((turn, position))
             elif not self._answer(index, message):
@@ -152,17 +180,26 @@ class _Pairing:
 
     def _answer(self, index: int, result: Json) -> bool:
         call_id = result["tool_call_id"]
-        if self._open.get(call_id):
-            turn, position = self._answered[call_id] = self._open[call_id].pop()
+        waiting = self._open.get(call_id, [])
+        owner = self._known.owners.get(index)
+        if owner is not None and owner.reply in self._by_index:
+            found = self._by_index[owner.reply], owner.call
+            is_first = owner.call not in found[0].results
+        elif waiting:
+            found, is_first = waiting[-1], True
+        elif call_id in self._answered:
+            found, is_first = self._answered[call_id], False
+        else:
+            return False
+        turn, position = self._answered[call_id] = found
+        if is_first:
+            _remove_last(waiting, found)
             if turn is not self._turns[-1] or index < turn.index:
                 fault = f"The result for {call_id!r} is not directly after its call."
                 self._report(index, "misplaced_result", fault, "It was moved there.")
-        elif call_id in self._answered:
-            turn, position = self._answered[call_id]
+        else:
             fault = f"Call {call_id!r} already has a result."
             self._report(index, "duplicate_result", fault, "The two were joined.")
-        else:
-            return False
         turn.results.setdefault(position, []).append((index, result))
         return True
 
@@ -178,7 +215,8 @@ class _Pairing:
                 code = "pending_call" if pending else "unanswered_call"
                 fault = f"Call {call['id']!r} has no result{' yet' if pending else ''}."
                 self._report(turn.index, code, fault, "It was closed as interrupted.")
-                closing = {"role": "tool", "tool_call_id": call["id"], "content": INTERRUPTED}
+                excuse = self._known.excuse(CallPlace(turn.index, position))
+                closing = {"role": "tool", "tool_call_id": call["id"], "content": excuse}
                 turn.results[position] = [(turn.index, closing)]
         placed = [(turn.index, turn.message)]
         for position, results in turn.results.items():
@@ -200,6 +238,14 @@ class _Pairing:
                 call_id = made_id(seed, position)
             ids[call_id] = None
         return list(ids)
+
+
+def _remove_last(waiting: list[tuple[_Turn, int]], call: tuple[_Turn, int]) -> None:
+    """Search from the end, where the call nearly always is."""
+    for position in reversed(range(len(waiting))):
+        if waiting[position] == call:
+            del waiting[position]
+            return
 
 
 def _joined(results: list[Json]) -> Json:

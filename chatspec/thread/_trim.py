@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from math import inf
 from typing import Any
 
@@ -56,6 +56,7 @@ class Budget:
         shorten: bool,
     ) -> None:
         self.is_unlimited = max_tokens is None and max_messages is None
+        self.max_tokens, self.max_messages = max_tokens, max_messages
         self._max_tokens = inf if max_tokens is None else max_tokens
         self._max_messages = inf if max_messages is None else max_messages
         self._tools = 0 if max_tokens is None else tool_tokens(tools)
@@ -76,18 +77,28 @@ class Budget:
             total += self._counted[key]
         return total
 
-    def fit(self, messages: list[Json]) -> list[Json]:
-        """Return the window, which is the same list if everything fits."""
+    def fit(self, messages: list[Json], corrections: Container[int] = ()) -> list[Json]:
+        """Return the window, which is the same list if everything fits.
+
+        `corrections` are the indexes of user messages that start no turn.
+        """
         if self.is_unlimited:
             return messages
+
+        def is_question(at: int) -> bool:
+            return opens_turn(messages[at]) and at not in corrections
+
+        def is_group(at: int) -> bool:
+            return _opens_group(messages[at])
+
         end = len(messages)
         head = next((at for at in range(end) if messages[at]["role"] not in SYSTEM_ROLES), end)
-        user = next((at for at in range(end - 1, -1, -1) if opens_turn(messages[at])), None)
+        user = next((at for at in range(end - 1, -1, -1) if is_question(at)), None)
         floor = head if user is None else user + 1
         pinned = messages[:head] + ([] if user is None else [messages[user]])
         # A reminder after the newest group does not take that group's place.
         start = _step_back(
-            messages, end, floor, lambda one: one["role"] == "assistant" and _opens_group(one)
+            end, floor, lambda at: messages[at]["role"] == "assistant" and is_group(at)
         )
 
         size = len(pinned) + end - start
@@ -99,10 +110,10 @@ class Budget:
             newest = self._shortened(messages[start:], fixed, tokens)
             return messages[:head] + void_thinking(pinned[head:] + newest)
 
-        def extend(start: int, floor: int, is_start: Callable[[Json], bool]) -> int:
+        def extend(start: int, floor: int, is_start: Callable[[int], bool]) -> int:
             nonlocal tokens, size
             while start > floor:
-                earlier = _step_back(messages, start, floor, is_start)
+                earlier = _step_back(start, floor, is_start)
                 size += start - earlier
                 if size > self._max_messages:
                     break
@@ -112,11 +123,11 @@ class Budget:
                 start = earlier
             return start
 
-        start = extend(start, floor, _opens_group)
+        start = extend(start, floor, is_group)
         if start > floor:
             return messages[:head] + void_thinking(pinned[head:] + messages[start:])
         # Earlier turns come whole, so that the window opens with a user message.
-        start = head if user is None else extend(user, head, opens_turn)
+        start = head if user is None else extend(user, head, is_question)
         return messages if start == head else messages[:head] + void_thinking(messages[start:])
 
     def _shortened(self, group: list[Json], fixed: int, needed: int) -> list[Json]:
@@ -146,9 +157,9 @@ def _opens_group(message: Json) -> bool:
     return message["role"] not in RESULT_ROLES and not answers_earlier_block(message)
 
 
-def _step_back(messages: list[Json], end: int, floor: int, is_start: Callable[[Json], bool]) -> int:
+def _step_back(end: int, floor: int, is_start: Callable[[int], bool]) -> int:
     start = max(end - 1, floor)
-    while start > floor and not is_start(messages[start]):
+    while start > floor and not is_start(start):
         start -= 1
     return start
 

@@ -11,12 +11,12 @@ from chatspec.tools._output import (
     source_format,
 )
 from chatspec.tools._results import ToolContent
+from chatspec.tools._runner import OnError
 from chatspec.tools._tool import Tool, convert_to_tool, convert_to_tools
-from chatspec.tools._toolbox import OnError, Progress, Toolbox, as_toolbox, in_call_order
+from chatspec.tools._toolbox import Toolbox, as_toolbox
 
 __all__ = [
     "OnError",
-    "Progress",
     "Tool",
     "ToolContent",
     "ToolInterface",
@@ -25,7 +25,6 @@ __all__ = [
     "convert_to_response_format",
     "convert_to_tool",
     "convert_to_tools",
-    "in_call_order",
     "inject_types",
     "legal_name",
     "parse_partial",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping
 from typing import Any, Generic, TypeAlias, cast, overload
 
 from pydantic_core import to_json
@@ -157,27 +157,24 @@ class Tool(Generic[P, R]):
 
     async def acall(self, arguments: Arguments, *, context: Any = None) -> Any:
         """Like `call`, for any tool. A sync function runs in a thread."""
-        return await self.call_with(ASYNC, arguments, context)
-
-    async def call_with(self, driver: Driver, arguments: Arguments, context: Any) -> Any:
-        """For `Toolbox`: call through either driver."""
         values = self._parse(arguments)
+        if self.is_async:
+            return await self._invoke(ASYNC, values, context)
+        return await ASYNC.in_tool_thread(lambda driver: self._invoke(driver, values, context))
 
+    async def _invoke(self, driver: Driver, values: Any, context: Any) -> Any:
         def job() -> Any:
             result = self._binder.build(values, context)
             # A generator's body is the tool's work, and belongs in the tool's thread.
             return list(result) if inspect.isgenerator(result) else result
 
-        blocks = driver.is_async and not inspect.iscoroutinefunction(self._target)
+        # A sync wrapper around an async function may block before it returns its coroutine.
+        blocks = not self.is_async or not inspect.iscoroutinefunction(self._target)
         result = await driver.call(job, blocks=blocks)
-        return (
-            [item async for item in driver.iterate(result)]
-            if inspect.isasyncgen(result)
-            else result
-        )
+        return await driver.settle(_collected(result)) if inspect.isasyncgen(result) else result
 
-    def read_arguments(self, text: str) -> Any:
-        """For `Agent`: a call's arguments as plain JSON data, or a custom call's text."""
+    def _read_arguments(self, text: str) -> Any:
+        """Return a call's arguments as plain JSON data, or a custom call's text."""
         is_custom = self._original["type"] == "custom"
         return text if is_custom else self._parse(text, parse_arguments)
 
@@ -198,6 +195,10 @@ class Tool(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
+
+
+async def _collected(items: AsyncIterable[Any]) -> list[Any]:
+    return [item async for item in items]
 
 
 def _to_text(arguments: Any) -> str:

@@ -255,22 +255,20 @@ def test_the_scripted_model_refuses_an_invalid_thread():
         ScriptedModel(["Hi"])(messages=thread("U T(a)"))
 
 
-def test_a_second_run_on_the_thread_is_a_conflict_and_a_new_user_message_is_not(run):
+@pytest.mark.parametrize("role", ["user", "assistant"])
+def test_a_message_that_comes_during_the_model_call_is_a_conflict(run, role):
     class Interrupted(Agent):
         def after_llm_response(self, response, messages):
             state.add_message("Meanwhile", role=role)
 
-    state, role = State(), "user"
-    assert run(scripted("Done.", cls=Interrupted)[0], "Hi", state=state).text == "Done."
-    role = "assistant"
+    agent, state = scripted(calling(call()), cls=Interrupted, tools=[f])[0], State()
     with pytest.raises(chatspec.ConflictError):
-        run(
-            scripted(calling(call()), cls=Interrupted, tools=[f])[0],
-            "Hi",
-            state=state,
-            context=None,
-        )
-    assert (state.pending_tool_calls, run(scripted()[0], state=state)) == ([], [])
+        run(agent, "Hi", state=state, context=(log := []))
+    assert (len(state), log) == (2, [])
+
+
+def test_resuming_a_thread_that_has_its_answer_asks_nothing(run):
+    assert run(scripted()[0], state=State(thread("U A"))) == []
 
 
 def test_a_correction_does_not_displace_the_question(run):

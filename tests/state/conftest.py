@@ -1,10 +1,10 @@
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
 
-from chatspec import MemoryStore, SQLStore
+from chatspec import MemoryStore, SQLStore, State
 from tests.conftest import setting
 
 
@@ -33,5 +33,30 @@ def store(request, tmp_path):
         with closing(SQLStore.open(tmp_path / "s.db")) as opened:
             yield opened
     else:
-        with psycopg.connect(request.getfixturevalue("postgres")) as connection:
+        with psycopg.connect(request.getfixturevalue("postgres"), autocommit=True) as connection:
             yield SQLStore(connection)
+
+
+def open_store(address, **options):
+    if address.endswith(".db"):
+        return SQLStore.open(address)
+    return SQLStore(psycopg.connect(address, autocommit=True), **options)
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def worker(request, tmp_path):
+    """Each call gives the same thread, through a connection of its own."""
+    with ExitStack() as opened:
+        memory = MemoryStore()
+
+        def connect():
+            if request.param == "memory":
+                return State(store=memory)
+            if request.param == "sqlite":
+                return opened.enter_context(State.open(tmp_path / "s.db"))
+            return State(
+                store=SQLStore(opened.enter_context(psycopg.connect(server, autocommit=True)))
+            )
+
+        server = request.getfixturevalue("postgres") if request.param == "postgres" else None
+        yield connect

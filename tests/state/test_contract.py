@@ -180,7 +180,7 @@ def test_one_state_is_safe_from_several_threads(store):
 
 def test_questions_about_the_end_read_few_rows(store):
     state, read, counts = State(thread("S" + " U A[a] T(a) A" * 500), store=store), store.read, []
-    store.read = lambda *span: counts.append(len(rows := read(*span))) or rows
+    store.read = lambda *spans: counts.append(len((page := read(*spans)).entries)) or page
     assert (len(state), state.last_message["role"], state.pending_tool_calls) == (
         2001,
         "assistant",

@@ -4,27 +4,27 @@ import multiprocessing
 import os
 import random
 import signal
+import subprocess
+import sys
 import time
 
-import psycopg
 import pytest
 
-from chatspec import Agent, SQLStore, State, Tool
+from chatspec import Agent, ConflictError, State, Tool
 from chatspec.testing import ScriptedModel
 from tests.build import call, calling, outline
+from tests.state.conftest import open_store
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
     pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
 ]
 
+LEASE = 1
 
-def open_state(address):
-    return (
-        State.open(address)
-        if address.endswith(".db")
-        else State(store=SQLStore(psycopg.connect(address)))
-    )
+
+def open_state(address, **options):
+    return State(store=open_store(address, **options))
 
 
 def in_child(work, *arguments):
@@ -43,7 +43,7 @@ def race(work):
 def stored(address):
     state = open_state(address)
     messages = state.messages
-    state.close()
+    state.store.close()
     return messages
 
 
@@ -96,23 +96,87 @@ def test_a_hundred_kills_lose_nothing_acknowledged_and_split_no_batch(tmp_path):
     assert [one["content"] for one in stored(path)] == [str(n) for n in range(len(stored(path)))]
 
 
-def test_an_agent_killed_inside_a_tool_resumes_from_its_file(tmp_path):
-    path, ran = tmp_path / "s.db", []
-    reply = calling(call("a", "refund"), call("b", "notify"))
+def wait_until(condition, seconds=10):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
-    def doomed():
-        refund = Tool(lambda: os.kill(os.getpid(), signal.SIGKILL), name="refund")
-        Agent(ScriptedModel([reply]), tools=[refund]).run("Refund me.", state=State.open(path))
 
-    (process := in_child(doomed)).join()
-    assert process.exitcode == -signal.SIGKILL
+def paying_worker(address, folder):
+    """Start a worker whose tool runs until the file `go` appears, and return once it has begun."""
+
+    def pay():
+        (folder / "began").touch()
+        wait_until((folder / "go").exists, 60)
+        return "Receipt 4711"
+
+    def work():
+        model = ScriptedModel([calling(call("a", "pay"), call("b", "notify")), "Paid."])
+        agent = Agent(model, tools=[pay, Tool(lambda: "Sent.", name="notify")])
+        agent.run("Pay.", state=open_state(address, lease_seconds=LEASE))
+
+    process = in_child(work)
+    wait_until((folder / "began").exists)
+    return process
+
+
+def test_a_killed_workers_call_is_interrupted_and_a_resume_runs_the_rest(address, tmp_path):
+    process, state = paying_worker(address, tmp_path), open_state(address)
+    assert "still running" in state.window()[2]["content"]
+    process.kill()
+    process.join()
+    if not address.endswith(".db"):
+        wait_until(lambda: "interrupted" in state.window()[2]["content"], LEASE * 3)
+    ran, model = [], ScriptedModel(["Checking."])
     tools = [
-        Tool(lambda: ran.append("refund"), name="refund"),
+        Tool(lambda: ran.append("pay"), name="pay"),
         Tool(lambda: ran.append("notify"), name="notify"),
     ]
-    model = ScriptedModel(["Checking."])
-    with State.open(path) as state:
-        assert Agent(model, tools=tools).run("Well?", state=state).text == "Checking."
+    assert Agent(model, tools=tools).run(state=state).text == "Checking."
     sent = model.requests[0]["messages"]
-    assert (ran, outline(sent)) == (["notify"], "U A[a,b] T(b) T(a) U")
+    assert (ran, outline(sent)) == (["notify"], "U A[a,b] T(b) T(a)")
     assert "unknown" in sent[3]["content"]
+    assert not list(tmp_path.glob("*running*"))
+
+
+def test_a_tool_that_outlasts_its_lease_is_still_running(address, tmp_path):
+    process, state = paying_worker(address, tmp_path), open_state(address)
+    time.sleep(LEASE * 1.5)
+    with pytest.raises(ConflictError, match="still running"):
+        Agent(ScriptedModel([])).run("Hello?", state=state)
+    (tmp_path / "go").touch()
+    process.join()
+    assert (process.exitcode, outline(state.messages)) == (0, "U A[a,b] T(a) T(b) A")
+    assert not list(tmp_path.glob("*running*"))
+
+
+def test_a_frozen_worker_loses_its_lease_and_keeps_its_result(postgres, tmp_path):
+    process, state = paying_worker(postgres, tmp_path), open_state(postgres)
+    os.kill(process.pid, signal.SIGSTOP)
+    try:
+        wait_until(lambda: "interrupted" in state.window()[2]["content"], LEASE * 3)
+        Agent(ScriptedModel(["I cannot tell."])).run("Well?", state=state)
+    finally:
+        (tmp_path / "go").touch()
+        os.kill(process.pid, signal.SIGCONT)
+        process.join()
+    assert [one["content"] for one in state.window()][2::2] == ["Receipt 4711", "Well?"]
+    assert "not run" in state.window()[3]["content"]
+
+
+def test_a_hung_tool_does_not_keep_the_process_alive():
+    program = """
+import asyncio, threading
+from chatspec import AssistantMessage, Tool, Toolbox, ToolCall
+
+tools = Toolbox([Tool(lambda: threading.Event().wait(), name="hang")])
+try:
+    asyncio.run(asyncio.wait_for(tools.arun(AssistantMessage(None, [ToolCall("a", "hang")])), 0.1))
+except asyncio.TimeoutError:
+    print("gave up")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=30
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "gave up\n", "")

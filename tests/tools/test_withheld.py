@@ -33,6 +33,7 @@ FORMS = {
 ENTRY_POINTS = {
     "run": lambda reply, tools: Toolbox(tools).run(reply),
     "arun": lambda reply, tools: asyncio.run(Toolbox(tools).arun(reply)),
+    "state": through_state,
     "model": lambda reply, tools: [
         one.model_dump() for one in unpack_messages(reply)[0].run_tool_calls(tools)
     ],

@@ -1,0 +1,176 @@
+"""The threads that keep blocking work off an event loop.
+
+Store jobs share a small pool, and run to their end once submitted. A user's function gets a daemon
+thread, since it may never return and must not keep the process alive.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import logging
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import copy_context
+from functools import cache
+from inspect import isawaitable
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+T = TypeVar("T")
+
+TOOL_THREADS = 50  # For each event loop.
+_STORE_THREADS = 16
+_CANCEL_GRACE_SECONDS = 0.25
+_EXIT_GRACE_SECONDS = 1
+
+_log = logging.getLogger("chatspec")
+_slots: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakValueDictionary()
+_tools: set[Future[Any]] = set()
+_tasks: set[asyncio.Future[Any]] = set()  # A loop holds its tasks only weakly.
+
+
+@cache
+def _store_pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_STORE_THREADS, "chatspec-store")
+
+
+def _forget_parents_threads() -> None:
+    _store_pool.cache_clear()
+    _tools.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_threads)
+
+
+@atexit.register
+def _let_tools_finish() -> None:
+    wait(_tools.copy(), _EXIT_GRACE_SECONDS)
+
+
+async def in_store_thread(job: Callable[[], T]) -> T:
+    """Run a store job. A cancellation does not stop it."""
+    return await _outlast_cancellation(_store_pool().submit(copy_context().run, job))
+
+
+async def clean_up(job: Callable[[], None]) -> None:
+    """Run a store job that nobody should wait long for."""
+    await _wait_briefly(_store_pool().submit(copy_context().run, job))
+
+
+async def in_own_thread(job: Callable[[], T]) -> T:
+    """Run a job that may block for any time."""
+    running = _start(job)
+    await _completion_of(running)
+    return running.result()
+
+
+async def in_tool_thread(job: Callable[[], T]) -> T:
+    """Run a job once fewer than `TOOL_THREADS` are running. Until then it can be cancelled."""
+    loop = asyncio.get_running_loop()
+    slots = _slots.setdefault(loop, asyncio.Semaphore(TOOL_THREADS))
+    await slots.acquire()
+    running = _start(job)
+    _tools.add(running)
+    running.add_done_callback(_tools.discard)
+    running.add_done_callback(lambda _: _call_soon(loop, slots.release))
+    try:
+        await _completion_of(running)
+    except asyncio.CancelledError:
+        running.add_done_callback(_log_failure)
+        raise
+    return running.result()
+
+
+async def shielded(work: Awaitable[T]) -> T:
+    """Await work that a cancellation must not stop."""
+    return await _outlast_cancellation(_start_task(work))
+
+
+def on_loop(loop: asyncio.AbstractEventLoop, job: Callable[[], Any]) -> Any:
+    """From another thread, run a job on a loop. If that has stopped, run it here."""
+    outcome: Future[Any] = Future()
+
+    async def visit() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(await _settled(job()))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    _call_soon(loop, lambda: _start_task(visit()))
+    while loop.is_running() or not outcome.cancel():
+        if wait([outcome], 0.05).done:
+            return outcome.result()
+        if loop.is_closed() and outcome.running():
+            raise asyncio.CancelledError
+    result = job()
+    # Only a loop can finish an async hook, and without the hook the result would be lost.
+    return asyncio.run(_settled(result)) if isawaitable(result) else result
+
+
+async def _settled(result: Any) -> Any:
+    return await result if isawaitable(result) else result
+
+
+def _start(job: Callable[[], T]) -> Future[T]:
+    running: Future[T] = Future()
+    context = copy_context()
+
+    def work() -> None:
+        try:
+            running.set_result(context.run(job))
+        except BaseException as error:
+            running.set_exception(error)
+
+    threading.Thread(target=work, name="chatspec-call", daemon=True).start()
+    return running
+
+
+def _start_task(work: Awaitable[T]) -> asyncio.Future[T]:
+    task = asyncio.ensure_future(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
+
+
+async def _outlast_cancellation(running: Future[T] | asyncio.Future[T]) -> T:
+    try:
+        await _completion_of(running)
+    except asyncio.CancelledError:
+        await _wait_briefly(running)
+        raise
+    return running.result()
+
+
+async def _wait_briefly(running: Future[Any] | asyncio.Future[Any]) -> None:
+    """Whoever cancelled should usually find a write done, yet not be held up by a stuck store."""
+    running.add_done_callback(_log_failure)
+    await asyncio.wait([_completion_of(running)], timeout=_CANCEL_GRACE_SECONDS)
+
+
+def _completion_of(running: Future[Any] | asyncio.Future[Any]) -> asyncio.Future[None]:
+    """Return a future that can be cancelled without cancelling the work."""
+    loop = asyncio.get_running_loop()
+    completion: asyncio.Future[None] = loop.create_future()
+
+    def complete() -> None:
+        if not completion.done():
+            completion.set_result(None)
+
+    running.add_done_callback(lambda _: _call_soon(loop, complete))
+    return completion
+
+
+def _call_soon(loop: asyncio.AbstractEventLoop, job: Callable[[], object]) -> None:
+    with suppress(RuntimeError):  # The loop is closed, so nobody is waiting.
+        loop.call_soon_threadsafe(job)
+
+
+def _log_failure(finished: Future[Any] | asyncio.Future[Any]) -> None:
+    if not finished.cancelled() and isinstance(error := finished.exception(), Exception):
+        _log.error("Work that outlasted its run has failed.", exc_info=error)

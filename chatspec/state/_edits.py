@@ -1,0 +1,84 @@
+"""Remove or copy part of a thread, without forgetting that a call has started."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from chatspec.errors import ConflictError, UsageError
+from chatspec.messages import Json
+from chatspec.state._entries import CLAIM, QUESTIONS, REPLIES, RESULT, SYSTEM, reply_id_of
+from chatspec.state._log import Log, Tail, steadily
+from chatspec.state._store import ABSENT, Change, Entry
+
+
+def clear(log: Log) -> None:
+    """Remove every entry."""
+    while True:
+        page = log.read()
+        if not page.size or log.write(Change(expect=page.version, keep=0)) is not None:
+            return
+
+
+def undo(log: Log, record_id: str | None) -> list[Json]:
+    """Remove a record and all after it, or else the last turn. Return the messages."""
+    tail = Tail(log, 16)
+    while True:
+        start = steadily(lambda: _last_turn(tail) if record_id is None else _find(tail, record_id))
+        later = tail.since(start)
+        if not later:
+            return []
+        staying = _about_earlier_calls(later)
+        if later[0].call is not None:  # Results were removed on purpose, and their claims stay.
+            staying = [entry for entry in staying if entry.message is None]
+        staying_ids = {entry.id for entry in staying}
+        removed = tail.messages([entry for entry in later if entry.id not in staying_ids])
+        if tail.write(staying, keep=start):
+            return removed
+
+
+def _about_earlier_calls(entries: list[Entry]) -> list[Entry]:
+    """Return the notes and late results among entries whose reply is not."""
+    ids = {entry.id for entry in entries}
+    return [one for one in entries if one.call is not None and reply_id_of(one.call) not in ids]
+
+
+def _find(tail: Tail, record_id: str) -> int:
+    for seq, entry in tail.backwards():
+        if entry.id == record_id and entry.message is not None:
+            return seq
+    raise UsageError(f"Thread {tail.log.thread_id!r} has no record {record_id!r}.")
+
+
+def _last_turn(tail: Tail) -> int:
+    """Return the place of the last question that parts no call from a result that pairs by id."""
+    awaited: set[str] = set()
+    last_question, first = None, tail.size
+    for seq, entry in tail.backwards():
+        if entry.kind in QUESTIONS:
+            if not awaited:
+                return seq
+            last_question = seq if last_question is None else last_question
+        elif entry.kind == RESULT and entry.call is None:
+            awaited.add(tail.message(entry).get("tool_call_id", ""))
+        elif entry.kind in REPLIES and awaited:
+            awaited -= {call["id"] for call in tail.message(entry).get("tool_calls") or ()}
+        if entry.message is not None and entry.kind != SYSTEM:
+            first = seq
+    if awaited and last_question is not None:  # Those results have no call at all.
+        return last_question
+    return first
+
+
+def fork(source: Log, target: Log, record_id: str | None) -> None:
+    """Copy a thread, up to and including a record, to one that does not exist yet."""
+    tail = Tail(source)
+    stop = tail.size if record_id is None else _find(tail, record_id) + 1
+    notes = [entry for entry in _about_earlier_calls(tail.since(stop)) if entry.message is None]
+    entries = without_holders([*tail.entries[:stop], *notes])
+    if target.write(Change(entries, ABSENT, settings=tail.settings)) is None:
+        raise ConflictError(f"Thread {target.thread_id!r} exists already. Fork to a new id.")
+
+
+def without_holders(entries: Iterable[Entry]) -> list[Entry]:
+    """No result will come to a copy, so there a running call is an interrupted one."""
+    return [entry._replace(meta=None) if entry.kind == CLAIM else entry for entry in entries]

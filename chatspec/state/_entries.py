@@ -1,0 +1,215 @@
+"""What the entries of a log mean. This is a stored format, which docs/stores.md describes."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from typing_extensions import TypedDict
+
+from chatspec.errors import MessageError, StoreError
+from chatspec.messages import (
+    SYSTEM_ROLES,
+    Json,
+    ReplyFacts,
+    decode,
+    describe,
+    encode,
+    holds_compaction,
+)
+from chatspec.state._store import Entry
+from chatspec.tools._withheld import withheld_calls
+from chatspec.types import Usage
+
+# The kinds that have a message.
+SYSTEM = "system"
+USER = "user"
+EXTERNAL = "external"  # From another state.
+CORRECTION = "correction"  # An agent's request for a better answer.
+ANSWER = "answer"  # A reply that ends its turn.
+REPLY = "reply"  # One that does not.
+COMPACTION = "compaction"  # A reply with its provider's summary of all before it.
+RESULT = "result"
+OTHER = "other"
+
+# The kinds that are notes about a call.
+CLAIM = "claim"  # It is starting.
+STOP = "stop"  # It ended with no result.
+RELEASE = "release"  # It did not start after all.
+
+REPLIES = frozenset((ANSWER, REPLY, COMPACTION))
+QUESTIONS = frozenset((USER, EXTERNAL))
+ASIDES = frozenset((SYSTEM, EXTERNAL))
+"""These conflict with nothing, and close no call."""
+ROLES = {
+    **dict.fromkeys((USER, EXTERNAL, CORRECTION), ("user",)),
+    **dict.fromkeys(REPLIES, ("assistant",)),
+    SYSTEM: SYSTEM_ROLES,
+    RESULT: ("tool",),
+    OTHER: ("user", "function"),
+}
+MESSAGE_KINDS = frozenset(ROLES)
+NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE))
+
+
+class Meta(TypedDict, total=False):
+    """The facts beside an entry."""
+
+    model: str
+    finish_reason: str
+    usage: Usage
+    metadata: Json
+    unseen: list[str]
+    """On a reply: the ids of the asides that came while the model was writing it."""
+    withheld: dict[str, str]
+    """On a reply: why a call must not run, by its index."""
+    holder: str
+    """On a note: the token that its worker holds while it is alive."""
+
+
+_META_TYPES = {
+    "model": str,
+    "finish_reason": str,
+    "usage": dict,
+    "metadata": dict,
+    "unseen": list,
+    "withheld": dict,
+    "holder": str,
+}
+
+
+def new_id() -> str:
+    """Return an id that no other entry, version or token has."""
+    return os.urandom(8).hex()
+
+
+def now() -> int:
+    """Return the microseconds since 1970."""
+    return time.time_ns() // 1000
+
+
+def call_key(reply_id: str, index: int) -> str:
+    """Name one call for good. Its own id will not do, since providers repeat ids."""
+    return f"{reply_id}:{index}"
+
+
+def reply_id_of(key: str) -> str:
+    """Return the id of the reply that made a call."""
+    return key.rpartition(":")[0]
+
+
+def index_of(key: str) -> int:
+    """Return a call's index in its reply."""
+    return int(key.rpartition(":")[2])
+
+
+def kind_of(message: Json) -> str:
+    """Return the kind that a message has, unless its writer knows better."""
+    role = message["role"]
+    if role == "user":
+        return OTHER if message["content"] == [] else USER
+    if role == "assistant":
+        if "provider_data" in message and holds_compaction(message):
+            return COMPACTION
+        return REPLY if message.get("tool_calls") or message.get("function_call") else ANSWER
+    if role == "tool":
+        return RESULT
+    return OTHER if role == "function" else SYSTEM
+
+
+def message_entry(
+    message: Json, kind: str | None = None, *, call: str | None = None, meta: Meta | None = None
+) -> Entry:
+    """Return a new entry for a packed message."""
+    text = encode(message).decode()
+    fields = new_id(), kind or kind_of(message), now(), text, call, encode_meta(meta)
+    return tuple.__new__(Entry, fields)  # Twice as fast as a named tuple's own constructor.
+
+
+def note_entry(kind: str, call: str | None, meta: Meta | None = None) -> Entry:
+    """Return a new note."""
+    return Entry(new_id(), kind, now(), None, call, encode_meta(meta))
+
+
+def reply_meta(message: Json, facts: ReplyFacts) -> Meta:
+    """Return what is kept of a completion, with the verdict on its calls."""
+    meta = cast(Meta, {key: value for key, value in facts._asdict().items() if value is not None})
+    if withheld := withheld_calls(message, facts):
+        meta["withheld"] = {str(index): reason for index, reason in withheld.items()}
+    return meta
+
+
+def entries_for(messages: Sequence[Json], facts: Mapping[int, ReplyFacts]) -> list[Entry]:
+    """Return the entries for packed messages that are added together."""
+    entries = []
+    for position, message in enumerate(messages):
+        meta = reply_meta(message, facts[position]) if position in facts else None
+        entries.append(message_entry(message, meta=meta))
+    if len(messages) > 1:
+        for position, index in passed_calls(messages):
+            entries.append(note_entry(CLAIM, call_key(entries[position].id, index)))
+    return entries
+
+
+def passed_calls(messages: Sequence[Json]) -> list[tuple[int, int]]:
+    """Return the position and index of each call that a history leaves behind with no result.
+
+    What became of such a call happened elsewhere, so it gets a claim: it may have run.
+    """
+    passed = []
+    caller, answered = None, list[str]()
+    for position, message in enumerate(messages):
+        if message["role"] == "tool":
+            answered.append(message["tool_call_id"])
+            continue
+        if caller is not None:
+            calls = messages[caller]["tool_calls"]
+            passed += [(caller, index) for index in _unanswered(calls, answered)]
+        caller, answered = position if message.get("tool_calls") else None, []
+    return passed
+
+
+def _unanswered(calls: list[Json], answered: list[str]) -> list[int]:
+    if [call["id"] for call in calls] == answered:
+        return []
+    results = Counter(answered)
+    indexes = []
+    for index, call in enumerate(calls):
+        results[call["id"]] -= 1
+        if results[call["id"]] < 0:
+            indexes.append(index)
+    return indexes
+
+
+def encode_meta(meta: Meta | None) -> str | None:
+    """Return the text of an entry's facts, or None if it has none."""
+    return encode(meta).decode() if meta else None
+
+
+def meta_of(entry: Entry) -> Meta:
+    """Return a fresh copy of an entry's facts."""
+    if entry.meta is None:
+        return {}
+    try:
+        return checked_meta(decode(entry.meta))
+    except MessageError as error:
+        error.line = None
+        raise StoreError(f"The facts beside record {entry.id!r} are corrupt: {error}") from None
+
+
+def checked_meta(meta: Any) -> Meta:
+    """Return facts that have just been parsed, or raise `MessageError`."""
+    if type(meta) is not dict:
+        raise MessageError(f"expected an object; got {describe(meta)}.")
+    for key, value in meta.items():
+        if key in _META_TYPES and type(value) is not _META_TYPES[key]:
+            raise MessageError(f"{describe(value)} is not what chatspec wrote here.", key)
+    return cast(Meta, meta)
+
+
+def with_meta(entry: Entry, more: Meta) -> Entry:
+    """Return an entry that is not stored yet, with more facts."""
+    return entry._replace(meta=encode_meta(meta_of(entry) | more))

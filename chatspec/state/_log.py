@@ -1,0 +1,277 @@
+"""One thread's log, read from its end and written by compare-and-swap.
+
+An entry never changes, and a log is only appended to or cut short. So while an entry is still at
+its place, everything before it is unchanged. That is how a `Tail` joins pages from different
+snapshots, and catches up by reading only what is new.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar, cast
+
+from chatspec._core.drivers import Where
+from chatspec.errors import MessageError, StoreError
+from chatspec.messages import Json, decode, pack_parsed
+from chatspec.state._entries import MESSAGE_KINDS, NOTE_KINDS
+from chatspec.state._memory import MemoryStore
+from chatspec.state._store import (
+    UNBOUNDED,
+    Change,
+    Entry,
+    Joined,
+    Page,
+    Span,
+    Store,
+    count_messages,
+)
+
+T = TypeVar("T")
+
+_KNOWN_KINDS = MESSAGE_KINDS | NOTE_KINDS
+
+
+class Log:
+    """One thread of a store."""
+
+    def __init__(self, store: Store, thread_id: str) -> None:
+        self.store = store
+        self.thread_id = thread_id
+        self.own_ids: set[str] | None = None
+        """While it is a set, it collects the ids of what is written through this object."""
+
+    @property
+    def where(self) -> Where:
+        """Where async methods may use the store."""
+        if type(self.store) is MemoryStore:  # A subclass may block.
+            return "anywhere"
+        return "home" if getattr(self.store, "_is_thread_bound", False) else "worker"
+
+    def read(self, *spans: Span) -> Page:
+        return self.store.read(self.thread_id, *spans)
+
+    def write(self, change: Change) -> str | None:
+        own_ids = self.own_ids
+        if own_ids is not None:
+            own_ids.update([entry.id for entry in change.entries])
+        return self.store.write(self.thread_id, change)
+
+    def whole(self) -> tuple[str | None, list[Json]]:
+        """Return the settings' text and every message."""
+        if "_read_joined" in vars(type(self.store)):  # A subclass may read in its own way.
+            with suppress(StoreError):  # Such as over 1 GB. The general way names any real fault.
+                joined: Joined = cast(Any, self.store)._read_joined(self.thread_id)
+                messages = _parsed(joined.text, joined.length)
+                if messages is not None:
+                    return joined.settings, messages
+        tail = Tail(self)
+        return tail.settings, tail.messages(tail.entries)
+
+    def corrupt(self, place: str, reason: str) -> StoreError:
+        return StoreError(f"Thread {self.thread_id!r} is corrupt at {place}: {reason}")
+
+
+class Mark(NamedTuple):
+    """An entry, and the place where it was seen."""
+
+    seq: int
+    id: str
+
+
+BEFORE_ALL = Mark(-1, "")
+
+
+class Rewritten(Exception):
+    """The log was cut short between two reads. The tail is fresh again: start over."""
+
+
+def steadily(job: Callable[[], T]) -> T:
+    """Repeat a job that reads back through a tail, until the log holds still under it."""
+    while True:
+        try:
+            return job()
+        except Rewritten:
+            continue
+
+
+class Tail:
+    """The entries of a log from `start` to its end, as of `version`."""
+
+    start: int
+    entries: list[Entry]
+
+    def __init__(self, log: Log, count: int = UNBOUNDED, *earlier: Span) -> None:
+        """`earlier` spans come in the same round trip, for `look_back`."""
+        self.log = log
+        page = log.read(Span(limit=count), *earlier)
+        self._load(page, max(page.size - count, 0))
+        self._looked_up = {span: _within(page, span, self.start) for span in earlier}
+
+    @property
+    def size(self) -> int:
+        return self.start + len(self.entries)
+
+    def _load(self, page: Page, start: int) -> None:
+        self.start, self.entries = start, self._run_of(page, start, page.size)
+        self.version, self.length, self.settings = page.version, page.length, page.settings
+        self._looked_up = {}
+
+    def _run_of(self, page: Page, start: int, stop: int) -> list[Entry]:
+        try:
+            entries = [page.entries[seq] for seq in range(start, stop)]
+        except KeyError as missing:
+            raise self.log.corrupt(f"position {missing}", "the row is missing.") from None
+        if unknown := {entry.kind for entry in entries} - _KNOWN_KINDS:
+            raise StoreError(
+                f"Thread {self.log.thread_id!r} has an entry of kind {unknown.pop()!r}. "
+                "If it is from a newer chatspec, upgrade."
+            )
+        return entries
+
+    def _reload(self) -> None:
+        # From one entry earlier, so that a log that was cut to `start` still shows its end.
+        start = max(self.start - 1, 0)
+        page = self.log.read(Span(start), Span(limit=1))
+        self._load(page, max(min(start, page.size - 1), 0))
+
+    def _is_in(self, page: Page, seq: int) -> bool:
+        found = page.entries.get(seq)
+        return found is not None and found.id == self.entries[seq - self.start].id
+
+    def catch_up(self) -> None:
+        """Move on to the newest version."""
+        if not self.entries:
+            self._reload()
+            return
+        size = self.size
+        page = self.log.read(Span(size - 1))
+        if self._is_in(page, size - 1):
+            self.entries += self._run_of(page, size, page.size)
+            self.version, self.length, self.settings = page.version, page.length, page.settings
+        else:
+            self._reload()
+
+    def _read_earlier(self, *spans: Span) -> Page:
+        page = self.log.read(*spans, Span(self.start, self.start + 1))
+        if not self._is_in(page, self.start):
+            self._reload()
+            raise Rewritten
+        return page
+
+    def reach(self, start: int) -> None:
+        """Read back to `start`. May raise `Rewritten`."""
+        start = max(start, 0)
+        if start < self.start:
+            page = self._read_earlier(Span(start, self.start))
+            self.entries[:0] = self._run_of(page, start, self.start)
+            self.start = start
+            self._looked_up = {
+                span: {seq: entry for seq, entry in found.items() if seq < start}
+                for span, found in self._looked_up.items()
+                if span.limit == UNBOUNDED
+            }
+
+    def look_back(self, *spans: Span) -> dict[int, Entry]:
+        """Return the entries in spans, all before `start`. May raise `Rewritten`."""
+        unread = [span for span in spans if span not in self._looked_up and self.start]
+        if unread:
+            page = self._read_earlier(*(s._replace(stop=min(s.stop, self.start)) for s in unread))
+            self._looked_up |= {span: _within(page, span, self.start) for span in unread}
+        found: dict[int, Entry] = {}
+        for span in spans:
+            found |= self._looked_up.get(span, {})
+        return dict(sorted(found.items()))
+
+    def forget_before(self, start: int) -> None:
+        """Free the entries that will not be needed."""
+        if start > self.start:
+            del self.entries[: start - self.start]
+            self.start = start
+            self._looked_up = {}
+
+    def backwards(self) -> Iterator[tuple[int, Entry]]:
+        """Yield places and entries from the end, reading more as needed. May raise `Rewritten`."""
+        for seq in reversed(range(self.size)):
+            if seq < self.start:
+                self.reach(seq - len(self.entries))
+            yield seq, self.entries[seq - self.start]
+
+    def since(self, seq: int) -> list[Entry]:
+        return self.entries[seq - self.start :]
+
+    def last_message(self) -> Mark:
+        """Return the newest message's mark. May raise `Rewritten`."""
+        for seq, entry in self.backwards():
+            if entry.message is not None:
+                return Mark(seq, entry.id)
+        return BEFORE_ALL
+
+    def after(self, mark: Mark) -> list[Entry] | None:
+        """Return the entries after one that this tail has held, or None if it was removed."""
+        if mark != BEFORE_ALL:
+            is_in_range = self.start <= mark.seq < self.size
+            if not is_in_range or self.entries[mark.seq - self.start].id != mark.id:
+                return None
+        return self.since(mark.seq + 1)
+
+    def write(
+        self,
+        entries: Sequence[Entry] = (),
+        *,
+        keep: int | None = None,
+        settings: str | None = None,
+        must_commit: bool = False,
+    ) -> bool:
+        """Change this version. If another writer was first, catch up and return False."""
+        stale = self.version
+        version = self.log.write(Change(entries, stale, keep, settings, must_commit))
+        if version is None:
+            self.catch_up()
+            if self.version == stale and stale:
+                raise StoreError("The store refused a write to the version that it had just given.")
+            return False
+        if keep is not None:
+            self.length -= count_messages(self.since(keep))
+            del self.entries[keep - self.start :]
+        self.entries += entries
+        self.length += count_messages(entries)
+        self.version = version
+        self.settings = self.settings if settings is None else settings
+        return True
+
+    def messages(self, entries: Sequence[Entry]) -> list[Json]:
+        """Return fresh, validated messages for those entries that have one."""
+        texts = [entry.message for entry in entries if entry.message is not None]
+        messages = _parsed(",".join(texts), len(texts))
+        if messages is not None:
+            return messages
+        return [self.message(entry) for entry in entries if entry.message is not None]
+
+    def message(self, entry: Entry) -> Json:
+        """Return one message, or raise `StoreError` with its place."""
+        try:
+            return pack_parsed([decode(entry.message or "")])[0]
+        except MessageError as error:
+            error.line, error.steps = None, error.steps[1:]
+            place = f"record {entry.id!r}"
+            if entry in self.entries:
+                place = f"position {self.start + self.entries.index(entry)}"
+            raise self.log.corrupt(place, str(error)) from None
+
+
+def _parsed(joined: str, count: int) -> list[Json] | None:
+    """Parse many messages at once. None means that one of them is corrupt."""
+    try:
+        messages = pack_parsed(decode(f"[{joined}]"))
+    except MessageError:
+        return None
+    return messages if len(messages) == count else None
+
+
+def _within(page: Page, span: Span, stop: int) -> dict[int, Entry]:
+    return {
+        seq: entry
+        for seq, entry in page.entries.items()
+        if span.start <= seq < min(span.stop, stop) and span.kind in (None, entry.kind)
+    }

@@ -1,0 +1,48 @@
+"""A stored thread as the commands read it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from chatspec.messages import Json
+from chatspec.state._document import to_document
+from chatspec.state._entries import RESULT, message_entry, reply_id_of
+from chatspec.state._log import Tail
+from chatspec.state._reading import in_reading_order
+from chatspec.state._records import record_of, total_usage
+from chatspec.state._settings import Settings
+from chatspec.state._state import State
+from chatspec.state._store import Entry
+from chatspec.thread import Review
+
+
+class SavedThread:
+    """One snapshot, in the order that a model reads it, and not repaired."""
+
+    def __init__(self, state: State) -> None:
+        tail = Tail(state._log)
+        self._settings = Settings.parse(tail)
+        self._notes = [entry for entry in tail.entries if entry.message is None]
+        self._entries = _with_results_in_place(in_reading_order(tail.entries))
+        self.lead = self._settings.system_messages()
+        self.messages = tail.messages(self._entries)
+        self.records = list(map(record_of, self._entries, self.messages))
+        self.usage = total_usage(tail.entries)
+
+    def document(self, repaired: Review) -> Json:
+        """Return the `to_json` document of the repaired messages, which keep their records."""
+        entries = []
+        for message, origin in zip(repaired.messages, repaired.origins, strict=True):
+            entry = self._entries[origin]
+            is_stand_in = message["role"] == "tool" and entry.kind != RESULT
+            entries.append(message_entry(message) if is_stand_in else entry)
+        return to_document(self._settings, entries + self._notes, repaired.messages)
+
+
+def _with_results_in_place(entries: list[Entry]) -> list[Entry]:
+    results = defaultdict(list)
+    for entry in entries:
+        if entry.call is not None:
+            results[reply_id_of(entry.call)].append(entry)
+    others = [entry for entry in entries if entry.call is None]
+    return [one for entry in others for one in (entry, *results.get(entry.id, ()))]

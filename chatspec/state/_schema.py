@@ -1,0 +1,72 @@
+"""The SQL tables, and making or upgrading them. docs/stores.md describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from chatspec.errors import StoreError
+from chatspec.state._database import Cursor, Dialect, Statement
+from chatspec.state._entries import new_id
+from chatspec.state._migration import take_version_1_threads
+from chatspec.state._store import Entry, count_messages
+
+VERSION = 2
+
+ADD_LOG = (
+    "INSERT INTO chatspec_logs (version, size, length, updated, settings, name)"
+    " VALUES (?, ?, ?, ?, ?, ?)"
+)
+FIND_LOG = "SELECT id, size FROM chatspec_logs WHERE name = ?"
+
+_OBJECTS = (
+    "TABLE chatspec_logs (id {key_type}, name {name_type} NOT NULL UNIQUE, version TEXT NOT NULL,"
+    " size BIGINT NOT NULL, length BIGINT NOT NULL, updated BIGINT NOT NULL, settings TEXT)",
+    "INDEX chatspec_logs_by_recency ON chatspec_logs (updated)",
+    "TABLE chatspec_entries (log BIGINT NOT NULL, seq BIGINT NOT NULL, id TEXT NOT NULL,"
+    " kind TEXT NOT NULL, created BIGINT, message TEXT, call TEXT, meta TEXT,"
+    " PRIMARY KEY (log, seq))",
+    "INDEX chatspec_entries_by_kind ON chatspec_entries (log, kind, seq)",
+)
+
+
+def stored_version(select: Callable[[Statement], list[Any]], dialect: Dialect) -> int | None:
+    """Return the schema's version, or None if there are no tables. Refuse one we cannot read."""
+    if not select(Statement(dialect.find_schema)):
+        return None
+    [(version,)] = select(Statement("SELECT MAX(version) FROM chatspec_schema"))
+    if type(version) is not int or version < 1:
+        raise StoreError(f"The schema version is {version!r}. It is corrupt.")
+    if version > VERSION:
+        advice = "It is from a newer chatspec: upgrade."
+        raise StoreError(f"The schema version is {version}, not {VERSION}. {advice}")
+    return version
+
+
+def bring_up_to_date(cursor: Cursor, dialect: Dialect) -> None:
+    """Make or upgrade the tables, within one transaction, unless another process just has."""
+    if dialect.schema_lock:
+        cursor.execute(dialect.schema_lock)
+    version = stored_version(lambda statement: cursor.execute(*statement).fetchall(), dialect)
+    if version == VERSION:
+        return
+    for definition in (*_OBJECTS, *dialect.own_tables):
+        cursor.execute("CREATE " + definition.format(**dialect._asdict()))
+    if version is None:
+        cursor.execute("CREATE TABLE chatspec_schema (version INTEGER NOT NULL)")
+        cursor.execute("INSERT INTO chatspec_schema VALUES (?)", (VERSION,))
+        return
+    threads = take_version_1_threads(cursor, dialect.table_lock)
+    for rank, (name, settings, entries) in enumerate(threads):
+        counts = len(entries), count_messages(entries)
+        cursor.execute(ADD_LOG, (new_id(), *counts, rank, settings, name))
+        [(key, _)] = cursor.execute(FIND_LOG, (name,)).fetchall()
+        insert_entries(cursor, key, 0, entries)
+    cursor.execute("UPDATE chatspec_schema SET version = ?", (VERSION,))
+
+
+def insert_entries(cursor: Cursor, key: int, start: int, entries: Sequence[Entry]) -> None:
+    """Put entries into a log, from `start` on."""
+    rows = [(key, seq, *entry) for seq, entry in enumerate(entries, start)]
+    if rows:
+        cursor.executemany("INSERT INTO chatspec_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)

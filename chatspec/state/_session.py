@@ -1,0 +1,129 @@
+"""A thread as one run of `Agent` uses it. `begin`, `window` and `add_reply` block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from chatspec.errors import ConflictError
+from chatspec.messages import Json, ReplyFacts
+from chatspec.state._batch import open_calls
+from chatspec.state._calls import closes_calls, running_calls
+from chatspec.state._entries import (
+    ANSWER,
+    CORRECTION,
+    REPLIES,
+    REPLY,
+    call_key,
+    entries_for,
+    kind_of,
+    message_entry,
+    reply_meta,
+)
+from chatspec.state._log import BEFORE_ALL, Mark, Tail, steadily
+from chatspec.state._reading import in_reading_order
+from chatspec.state._sight import Sight
+from chatspec.state._state import State
+from chatspec.state._window import tail_for, window_of
+from chatspec.thread import Budget
+from chatspec.tools._runner import Ledger
+
+
+class Session:
+    """One run's hold on a thread. `begin` comes first."""
+
+    _tail: Tail
+    _sight: Sight
+
+    def __init__(self, state: State, budget: Budget, *, rerun: bool) -> None:
+        self._log, self._binder = state._log, state._binder
+        self._budget, self._rerun = budget, rerun
+        self.where = self._log.where
+        self._turn = BEFORE_ALL  # The newest message that this run has taken as its own.
+        self._is_fresh = False
+
+    def begin(
+        self, messages: list[Json], facts: Mapping[int, ReplyFacts], *, is_correction: bool
+    ) -> None:
+        """Store a run's input, unless another run's tool is still going."""
+        self._binder.bind(messages)
+        entries = entries_for(messages, facts)
+        if is_correction:
+            entries = [entry._replace(kind=CORRECTION) for entry in entries]
+        self._tail = tail = tail_for(self._log, self._budget)
+        while True:
+            steadily(self._reach_last_reply)
+            if not self._rerun and running_calls(tail, tail.start):
+                raise self._busy()
+            if not entries or tail.write(entries):
+                break
+        self._turn = steadily(self._last_step)
+        self._is_fresh = bool(entries)
+
+    def _reach_last_reply(self) -> None:
+        """A reply with many calls may begin before the first page."""
+        for _, entry in self._tail.backwards():
+            if entry.kind in REPLIES:
+                return
+
+    def _last_step(self) -> Mark:
+        for seq, entry in self._tail.backwards():
+            if closes_calls(entry):
+                return Mark(seq, entry.id)
+        return BEFORE_ALL
+
+    def is_answered(self) -> bool:
+        """Tell whether the thread, as a model would read it, ends with an answer."""
+        return [entry.kind for entry in in_reading_order(self._tail.entries)[-1:]] == [ANSWER]
+
+    def calls(self, *, is_resuming: bool = False) -> Ledger:
+        """Return the calls that are there to be run. Their reply is at hand, so nothing is read."""
+        return open_calls(self._tail, rerun=self._rerun and is_resuming)
+
+    def window(self, instructions: Iterable[Json]) -> list[Json]:
+        """Return what to send next, or raise `ConflictError` if the run has lost its turn."""
+        if not self._is_fresh:
+            self._tail.catch_up()
+        self._is_fresh = False
+        window = window_of(self._tail, self._budget, instructions)
+        self.require_turn()
+        if window.is_busy and not self._rerun:
+            raise self._busy()
+        self._sight = Sight(self._tail, window.mark)
+        return window.messages
+
+    def require_turn(self) -> None:
+        """Raise `ConflictError` if this run's turn is known to be removed, or taken over."""
+        later = self._tail.after(self._turn)
+        if later is None:
+            raise self._conflict("lost the turn that this run was answering")
+        if any(entry.kind in REPLIES for entry in later):
+            raise self._conflict("has a newer reply from another run")
+
+    def add_reply(
+        self,
+        message: Json,
+        facts: ReplyFacts,
+        withheld: Mapping[int, Json],
+        *,
+        goes_on: bool,
+        correction: str | None,
+    ) -> None:
+        """Store a reply together with what must follow it, so that no crash can part them."""
+        self._binder.bind([message])
+        kind = kind_of(message)
+        if kind == ANSWER and (goes_on or correction is not None):
+            kind = REPLY
+        reply = message_entry(message, kind, meta=reply_meta(message, facts))
+        entries = [reply]
+        for index, result in withheld.items():
+            entries.append(message_entry(result, call=call_key(reply.id, index)))
+        if correction is not None:
+            entries.append(message_entry({"role": "user", "content": correction}, CORRECTION))
+        self._sight.append(entries)
+        self._turn = Mark(self._tail.size - len(entries), reply.id)
+
+    def _busy(self) -> ConflictError:
+        return self._conflict("has a tool call that is still running. Try again when it has ended")
+
+    def _conflict(self, cause: str) -> ConflictError:
+        return ConflictError(f"Thread {self._log.thread_id!r} {cause}.")
