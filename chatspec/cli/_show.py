@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from chatspec.cli._input import conversations
 from chatspec.cli._output import say, warn
@@ -18,6 +19,10 @@ from chatspec.messages import (
     split_data_url,
 )
 
+if TYPE_CHECKING:
+    from chatspec.state import Record
+    from chatspec.types import Usage
+
 
 def run(options: Namespace) -> int:
     status = 0
@@ -28,13 +33,40 @@ def run(options: Namespace) -> int:
             continue
         if conversation.is_example:
             say(f"--- line {conversation.lines[0]} ---")
-        for message in (*conversation.lead, *conversation.messages):
-            about = message.get("tool_call_id") or message.get("name")
-            heading = f"{message['role']} ({about}):" if about else f"{message['role']}:"
-            # Every line of text is indented, so that none can pass for a heading.
-            body = "\n".join(_lines(message)).replace("\r\n", "\n").replace("\n", "\n  ")
-            say(heading.replace("\n", "\\n") + f"\n  {body}\n")
+        for message in conversation.lead:
+            _show(message)
+        if conversation.saved is None:
+            for message in conversation.messages:
+                _show(message)
+            continue
+        for message, record in zip(conversation.messages, conversation.saved.records, strict=True):
+            _show(message, _facts(record))
+        if conversation.saved.usage["total_tokens"]:
+            say(_total(conversation.saved.usage))
     return status
+
+
+def _show(message: Json, facts: str = "") -> None:
+    about = message.get("tool_call_id") or message.get("name")
+    heading = f"{message['role']} ({about}):" if about else f"{message['role']}:"
+    heading = f"{heading}  [{facts}]" if facts else heading
+    # Every line of text is indented, so that none can pass for a heading.
+    body = "\n".join(_lines(message)).replace("\r\n", "\n").replace("\n", "\n  ")
+    say(heading.replace("\n", "\\n") + f"\n  {body}\n")
+
+
+def _facts(record: Record) -> str:
+    time = record.created_at and f"{record.created_at:%Y-%m-%d %H:%M:%S} UTC"
+    return ", ".join(fact for fact in (time, record.model, record.finish_reason) if fact)
+
+
+def _total(usage: Usage) -> str:
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    share = f" ({cached:,} cached)" if cached else ""
+    return (
+        f"Usage: {usage['prompt_tokens']:,} prompt{share} + {usage['completion_tokens']:,} "
+        f"completion = {usage['total_tokens']:,} tokens"
+    )
 
 
 def _lines(message: Json) -> Iterator[str]:
