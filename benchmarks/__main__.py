@@ -15,7 +15,7 @@ from benchmarks import harness, report
 os.environ |= {"OPENAI_AGENTS_DISABLE_TRACING": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 os.environ["LANGSMITH_TRACING"] = "false"
 
-GROUPS = ("tools", "messages", "threads", "streams", "stores", "providers", "agent")
+GROUPS = ("tools", "messages", "threads", "streams", "stores", "waits", "providers", "agent")
 PEERS = "pydantic openai anthropic langchain-core pydantic-ai-slim openai-agents litellm"
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -38,12 +38,15 @@ def main():
 
     emit(f"{machine}, Python {platform.python_version()}; {versions}.")
     for group in options.groups or GROUPS:
-        emit(f"\n### {group.capitalize()}\n\n{report.HEAD}")
-        notes = []
+        emit(f"\n### {group.capitalize()}")
+        notes, has_table = [], False
         for job in import_module(f"benchmarks.{group}").jobs():
             if isinstance(job, str):
                 notes.append(job)
             elif re.search(options.only, job.name):
+                if not has_table:
+                    emit(f"\n{report.HEAD}")
+                    has_table = True
                 result = harness.measure(job)
                 emit(report.row(result))
                 results += [result] if job.headline else []

@@ -41,7 +41,7 @@ def append_job(folder, loop):
     peers = {"openai-agents": lambda: loop.run_until_complete(theirs())}
     for warm_up in (ours, floor, *peers.values()) * 12:  # A flush costs more while the WAL grows.
         warm_up()
-    return Job("100 durable appends", ours, peers, ("insert", floor), 1, 100, headline=True)
+    return Job("100 durable appends", ours, peers, ("insert", floor), 1.5, 100, headline=True)
 
 
 def read_jobs(folder, loop, size):
@@ -52,7 +52,8 @@ def read_jobs(folder, loop, size):
     peers = {"openai-agents": lambda: loop.run_until_complete(session.get_items())}
     yield Job(f"Read {size:,} messages", lambda: state.messages, peers, items=size)
     yield Job(f"An append to {size:,} messages", lambda: state.add_message(MESSAGE))
-    state.store.truncate(state.thread_id, size)
+    for extra in state.records[size : size + 1]:
+        state.undo(to=extra.id)
     state.close()
 
     def open_and_window():
