@@ -17,7 +17,10 @@ ADD_LOG = (
     "INSERT INTO chatspec_logs (version, size, length, updated, settings, name)"
     " VALUES (?, ?, ?, ?, ?, ?)"
 )
-FIND_LOG = "SELECT id, size FROM chatspec_logs WHERE name = ?"
+_ADD_ENTRY = (
+    "INSERT INTO chatspec_entries"
+    " SELECT id, size - ?, ?, ?, CAST(? AS BIGINT), ?, ?, ? FROM chatspec_logs WHERE name = ?"
+)
 
 _OBJECTS = (
     "TABLE chatspec_logs (id {key_type}, name {name_type} NOT NULL UNIQUE, version TEXT NOT NULL,"
@@ -60,13 +63,12 @@ def bring_up_to_date(cursor: Cursor, dialect: Dialect) -> None:
     for rank, (name, settings, entries) in enumerate(threads):
         counts = len(entries), count_messages(entries)
         cursor.execute(ADD_LOG, (new_id(), *counts, rank, settings, name))
-        [(key, _)] = cursor.execute(FIND_LOG, (name,)).fetchall()
-        insert_entries(cursor, key, 0, entries)
+        insert_entries(cursor, name, entries)
     cursor.execute("UPDATE chatspec_schema SET version = ?", (VERSION,))
 
 
-def insert_entries(cursor: Cursor, key: int, start: int, entries: Sequence[Entry]) -> None:
-    """Put entries into a log, from `start` on."""
-    rows = [(key, seq, *entry) for seq, entry in enumerate(entries, start)]
+def insert_entries(cursor: Cursor, thread_id: str, entries: Sequence[Entry]) -> None:
+    """Put entries at the end of a log whose size counts them already."""
+    rows = [(len(entries) - at, *entry, thread_id) for at, entry in enumerate(entries)]
     if rows:
-        cursor.executemany("INSERT INTO chatspec_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        cursor.executemany(_ADD_ENTRY, rows)

@@ -64,6 +64,7 @@ _UPDATE_ONE_VERSION = """
 UPDATE chatspec_logs SET
     version = ?, size = size + ?, length = length + ?, updated = ?, settings = COALESCE(?, settings)
 WHERE name = ? AND version = ?"""
+_FIND_LOG = "SELECT id FROM chatspec_logs WHERE name = ?"
 _DISCOUNT = """
 UPDATE chatspec_logs SET
     size = ?,
@@ -155,7 +156,7 @@ class SQLStore(Store):
         if change.entries and change.keep is None:
             is_written = database.append(thread_id, head, change)
         if is_written is None:
-            apply = partial(_apply, thread_id=thread_id, head=head, change=change)
+            apply = partial(_apply, thread_id, head, change)
             is_written = database.transact(apply, must_commit=change.must_commit)
         if not is_written:
             return None
@@ -178,8 +179,8 @@ class SQLStore(Store):
         database = self._prepare()
 
         def remove(cursor: Cursor) -> None:
-            find = schema.FIND_LOG + database.dialect.row_lock
-            for key, _ in cursor.execute(find, (thread_id,)).fetchall():
+            find = _FIND_LOG + database.dialect.row_lock
+            for (key,) in cursor.execute(find, (thread_id,)).fetchall():
                 cursor.execute(_REMOVE_FROM, (key, 0))
                 cursor.execute("DELETE FROM chatspec_logs WHERE id = ?", (key,))
 
@@ -233,16 +234,14 @@ def _readable(connection: sqlite3.Connection) -> sqlite3.Connection:
     return copy
 
 
-def _apply(cursor: Cursor, thread_id: str, head: Statement, change: Change) -> bool:
+def _apply(thread_id: str, head: Statement, change: Change, cursor: Cursor) -> bool:
     if not cursor.execute(*head).rowcount:
         return False
-    [(key, size)] = cursor.execute(schema.FIND_LOG, (thread_id,)).fetchall()
-    start = size - len(change.entries)
-    if change.keep is not None and change.keep < start:
-        start = change.keep
-        cursor.execute(_DISCOUNT, (start + len(change.entries), key, start, key))
-        cursor.execute(_REMOVE_FROM, (key, start))
-    schema.insert_entries(cursor, key, start, change.entries)
+    if change.keep is not None:
+        [(key,)] = cursor.execute(_FIND_LOG, (thread_id,)).fetchall()
+        cursor.execute(_DISCOUNT, (change.keep + len(change.entries), key, change.keep, key))
+        cursor.execute(_REMOVE_FROM, (key, change.keep))
+    schema.insert_entries(cursor, thread_id, change.entries)
     return True
 
 

@@ -57,8 +57,8 @@ class Joined(NamedTuple):
 class Change(NamedTuple):
     """Cut a log to `keep` entries, append `entries`, and replace the settings if any are given.
 
-    With `expect`, it applies only to that version; `keep` comes only with `expect`. With
-    `must_commit`, a store that could still roll it back after returning raises `UsageError`.
+    With `expect`, it applies only to that version; `keep` comes only with it, and within its
+    size. With `must_commit`, a store that could still roll it back raises `UsageError`.
     """
 
     entries: Sequence[Entry] = ()
