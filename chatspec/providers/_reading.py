@@ -222,11 +222,20 @@ class Thread:
 
 
 def usage(
-    prompt: int, output: int, *, cached: Any, written: Any = None, reasoning: Any
+    prompt_counts: Iterable[int | None],
+    output_counts: Iterable[int | None],
+    *,
+    cached: int | None,
+    written: int | None = None,
+    reasoning: int | None = None,
 ) -> Json | None:
-    """Return Chat's usage, whose totals include the cached and reasoning tokens."""
-    if not prompt and not output:  # No request is free, so nothing was reported.
+    """Return Chat's usage, whose totals include cached and reasoning tokens, if any were given."""
+    given = [
+        [count for count in side if count is not None] for side in (prompt_counts, output_counts)
+    ]
+    if not any(given):
         return None
+    prompt, output = map(sum, given)
     details = {
         "prompt_tokens_details": rest({"cached_tokens": cached, "cache_write_tokens": written}),
         "completion_tokens_details": rest({"reasoning_tokens": reasoning}),

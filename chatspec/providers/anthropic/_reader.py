@@ -172,8 +172,8 @@ def _usage(counts: Json) -> Json | None:
         counts.get("cache_creation_input_tokens"),
     )
     return usage(
-        (counts.get("input_tokens") or 0) + (cached or 0) + (written or 0),
-        counts.get("output_tokens") or 0,
+        [counts.get("input_tokens"), cached, written],
+        [counts.get("output_tokens")],
         cached=cached,
         written=written,
         reasoning=(counts.get("output_tokens_details") or {}).get("thinking_tokens"),

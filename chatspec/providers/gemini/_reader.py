@@ -256,8 +256,8 @@ def _cite(turn: Turn, parts: list[Json], grounding: Json) -> None:
 
 def _usage(counts: Json) -> Json | None:
     return usage(
-        counts.get("promptTokenCount", 0) + counts.get("toolUsePromptTokenCount", 0),
-        counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),
+        [counts.get("promptTokenCount"), counts.get("toolUsePromptTokenCount")],
+        [counts.get("candidatesTokenCount"), counts.get("thoughtsTokenCount")],
         cached=counts.get("cachedContentTokenCount"),
         reasoning=counts.get("thoughtsTokenCount"),
     )

@@ -194,8 +194,8 @@ def read_response(response: Json) -> Completion:
 def _usage(counts: Json) -> Json | None:
     given = counts.get("input_tokens_details") or {}
     return usage(
-        counts.get("input_tokens") or 0,
-        counts.get("output_tokens") or 0,
+        [counts.get("input_tokens")],
+        [counts.get("output_tokens")],
         cached=given.get("cached_tokens"),
         written=given.get("cache_write_tokens"),
         reasoning=(counts.get("output_tokens_details") or {}).get("reasoning_tokens"),
