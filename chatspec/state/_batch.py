@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from chatspec.errors import StoreError
+from chatspec.errors import StoreError, UsageError
 from chatspec.messages import Json
 from chatspec.state._calls import Reply, last_reply
 from chatspec.state._entries import CLAIM, RELEASE, STOP, message_entry, new_id, note_entry
@@ -45,9 +45,11 @@ class Batch(Ledger):
     def _is_free(self, index: int) -> bool:
         return self._reply.is_open(index) and (self._rerun or not self._reply.has_started(index))
 
-    def _write_if(self, condition: Callable[[], bool], entry: Entry) -> bool:
+    def _write_if(
+        self, condition: Callable[[], bool], entry: Entry, must_commit: bool = False
+    ) -> bool:
         while condition():
-            if self._tail.write([entry], must_commit=entry.kind == CLAIM):
+            if self._tail.write([entry], must_commit=must_commit):
                 self._reply.note(entry)
                 return True
             self._reply.refresh()
@@ -74,7 +76,8 @@ class Batch(Ledger):
                 token = new_id()
                 self._tail.log.store.hold(token)
                 self._token = token
-            if not self._write_if(lambda: self._is_free(index), self._note(CLAIM, index)):
+            claim = self._note(CLAIM, index)
+            if not self._write_if(lambda: self._is_free(index), claim, must_commit=True):
                 return False
             self._running.add(index)
             return True
@@ -86,15 +89,26 @@ class Batch(Ledger):
         entry = message_entry(result, call=self._reply.key(index))
         with self._lock:
             try:
-                is_stored = self._write_unless_removed(entry)
+                is_stored = self._write_result(entry)
             except Exception as error:
-                reason = f"A tool has run, and its result is only in this error's results. {error}"
+                reason = f"A tool has run, and its result is in this error's results. {error}"
                 raise StoreError(reason, [result]) from error
             finally:
                 self._end(index)
         if not is_stored:
             call_id = result["tool_call_id"]
             _log.warning("Call %r was removed while it ran, and its result is not stored.", call_id)
+
+    def _write_result(self, entry: Entry) -> bool:
+        try:
+            return self._write_if(lambda: not self._reply.is_removed, entry, must_commit=True)
+        except UsageError:  # None was open at the claim, so nobody opened this one for us.
+            self._write_unless_removed(entry)
+            raise StoreError(
+                "The tool left a transaction open on the store's connection, so this result and "
+                "every later message are lost unless it is committed. Commit or roll back in the "
+                "tool, or give SQLStore a connection of its own."
+            ) from None
 
     def abandon(self, index: int, *, has_started: bool) -> None:
         with self._lock:

@@ -18,7 +18,7 @@ from chatspec.state._entries import (
     reply_id_of,
 )
 from chatspec.state._log import Mark, Tail
-from chatspec.state._store import Entry
+from chatspec.state._store import UNBOUNDED, Entry
 from chatspec.tools._withheld import withheld_calls
 
 
@@ -130,6 +130,9 @@ class Reply:
     def is_open(self, index: int) -> bool:
         return not self.is_closed and index in self._unanswered
 
+    def is_answered(self, index: int) -> bool:
+        return index not in self._unanswered
+
     def has_started(self, index: int) -> bool:
         return self.claims.has_started(self.key(index))
 
@@ -142,9 +145,9 @@ class Reply:
         }
 
 
-def last_reply(tail: Tail) -> Reply | None:
-    """Return the reply that ends the thread, results and asides apart. May raise `Rewritten`."""
+def last_reply(tail: Tail, stop: int = UNBOUNDED) -> Reply | None:
+    """Return the reply that ends a thread, results and asides apart. May raise `Rewritten`."""
     for seq, entry in tail.backwards():
-        if closes_calls(entry):
+        if seq < stop and closes_calls(entry):
             return Reply(tail, seq) if entry.kind in REPLIES else None
     return None

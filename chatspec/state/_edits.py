@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 
 from chatspec.errors import ConflictError, UsageError
 from chatspec.messages import Json
-from chatspec.state._entries import CLAIM, QUESTIONS, REPLIES, RESULT, SYSTEM, reply_id_of
-from chatspec.state._log import Log, Tail, steadily
+from chatspec.state._calls import last_reply
+from chatspec.state._entries import (
+    CLAIM,
+    QUESTIONS,
+    REPLIES,
+    RESULT,
+    SYSTEM,
+    note_entry,
+    reply_id_of,
+)
+from chatspec.state._log import Log, Rewritten, Tail, steadily
 from chatspec.state._store import ABSENT, Change, Entry
 
 
@@ -21,19 +31,31 @@ def clear(log: Log) -> None:
 
 def undo(log: Log, record_id: str | None) -> list[Json]:
     """Remove a record and all after it, or else the last turn. Return the messages."""
-    tail = Tail(log, 16)
-    while True:
-        start = steadily(lambda: _last_turn(tail) if record_id is None else _find(tail, record_id))
-        later = tail.since(start)
-        if not later:
-            return []
-        staying = _about_earlier_calls(later)
-        if later[0].call is not None:  # Results were removed on purpose, and their claims stay.
-            staying = [entry for entry in staying if entry.message is None]
-        staying_ids = {entry.id for entry in staying}
-        removed = tail.messages([entry for entry in later if entry.id not in staying_ids])
-        if tail.write(staying, keep=start):
-            return removed
+    return steadily(partial(_undo, Tail(log, 16), record_id))
+
+
+def _undo(tail: Tail, record_id: str | None) -> list[Json]:
+    start = _last_turn(tail) if record_id is None else _find(tail, record_id)
+    later = tail.since(start)
+    if not later:
+        return []
+    staying = _about_earlier_calls(later)
+    if later[0].kind == RESULT:  # Results are removed on purpose, and only their claims stay.
+        staying = [entry for entry in staying if entry.message is None]
+    staying_ids = {entry.id for entry in staying}
+    removed = tail.messages([entry for entry in later if entry.id not in staying_ids])
+    if not tail.write(staying + _claims_for_lost_results(tail, start), keep=start):
+        raise Rewritten
+    return removed
+
+
+def _claims_for_lost_results(tail: Tail, cut: int) -> list[Entry]:
+    """A result that was imported or added by hand has no claim to show that its call has run."""
+    reply = last_reply(tail, cut)
+    if reply is None or not any(entry.kind == RESULT for entry in tail.since(cut)):
+        return []
+    answered = filter(reply.is_answered, range(len(reply.calls)))
+    return [note_entry(CLAIM, reply.key(at)) for at in answered if not reply.has_started(at)]
 
 
 def _about_earlier_calls(entries: list[Entry]) -> list[Entry]:
@@ -74,7 +96,7 @@ def fork(source: Log, target: Log, record_id: str | None) -> None:
     tail = Tail(source)
     stop = tail.size if record_id is None else _find(tail, record_id) + 1
     notes = [entry for entry in _about_earlier_calls(tail.since(stop)) if entry.message is None]
-    entries = without_holders([*tail.entries[:stop], *notes])
+    entries = without_holders([*tail.entries[:stop], *notes, *_claims_for_lost_results(tail, stop)])
     if target.write(Change(entries, ABSENT, settings=tail.settings)) is None:
         raise ConflictError(f"Thread {target.thread_id!r} exists already. Fork to a new id.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, cast
 
 from typing_extensions import TypedDict
@@ -154,16 +154,21 @@ def entries_for(messages: Sequence[Json], facts: Mapping[int, ReplyFacts]) -> li
     return entries
 
 
-def passed_calls(messages: Sequence[Json]) -> list[tuple[int, int]]:
+def passed_calls(
+    messages: Sequence[Json], *, asides: Container[str] = SYSTEM_ROLES
+) -> list[tuple[int, int]]:
     """Return the position and index of each call that a history leaves behind with no result.
 
     What became of such a call happened elsewhere, so it gets a claim: it may have run.
+    A message whose role is in `asides` leaves nothing behind.
     """
     passed = []
     caller, answered = None, list[str]()
     for position, message in enumerate(messages):
         if message["role"] == "tool":
             answered.append(message["tool_call_id"])
+            continue
+        if message["role"] in asides:
             continue
         if caller is not None:
             calls = messages[caller]["tool_calls"]

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
+from weakref import ref
 
 from chatspec._core.drivers import Where
 from chatspec.errors import MessageError, StoreError
@@ -38,8 +39,8 @@ class Log:
     def __init__(self, store: Store, thread_id: str) -> None:
         self.store = store
         self.thread_id = thread_id
-        self.own_ids: set[str] | None = None
-        """While it is a set, it collects the ids of what is written through this object."""
+        self.watchers: list[ref[set[str]]] = []
+        """Each of these sets collects the ids of what is written through this object."""
 
     @property
     def where(self) -> Where:
@@ -52,9 +53,9 @@ class Log:
         return self.store.read(self.thread_id, *spans)
 
     def write(self, change: Change) -> str | None:
-        own_ids = self.own_ids
-        if own_ids is not None:
-            own_ids.update([entry.id for entry in change.entries])
+        for watcher in self.watchers:
+            if (ids := watcher()) is not None:
+                ids.update([entry.id for entry in change.entries])
         return self.store.write(self.thread_id, change)
 
     def whole(self) -> tuple[str | None, list[Json]]:

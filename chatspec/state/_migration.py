@@ -77,7 +77,7 @@ def _entries(
     messages: list[Json], texts: list[str], claims: Iterable[tuple[int, int]]
 ) -> list[Entry]:
     claimed: dict[int, set[int]] = defaultdict(set)
-    for position, index in (*claims, *passed_calls(messages)):
+    for position, index in (*claims, *passed_calls(messages, asides=())):
         claimed[position].add(index)
     entries = []
     for position, (message, text) in enumerate(zip(messages, texts, strict=True)):

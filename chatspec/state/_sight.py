@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Collection
+from contextvars import ContextVar
+from weakref import ref
 
 from chatspec.errors import ConflictError
 from chatspec.state._entries import ASIDES, REPLIES, with_meta
-from chatspec.state._log import Mark, Tail
+from chatspec.state._log import Log, Mark, Tail
 from chatspec.state._store import Entry
 
 
@@ -19,6 +22,7 @@ class Sight:
     def __init__(self, tail: Tail, mark: Mark, own_ids: Collection[str] = ()) -> None:
         self.tail = tail
         self.mark = mark
+        self.is_answered = False
         self._own_ids = own_ids
 
     def append(self, entries: list[Entry], expect_length: int | None = None) -> None:
@@ -32,6 +36,7 @@ class Sight:
             if unseen and reply is not None:
                 stamped[reply] = with_meta(entries[reply], {"unseen": unseen})
             if self.tail.write(stamped):
+                self.is_answered, self._own_ids = True, ()
                 return
 
     def _unseen_asides(self) -> list[str]:
@@ -40,10 +45,11 @@ class Sight:
             raise self._conflict("a message that it answers was removed")
         unseen = []
         for entry in later:
-            if entry.kind in ASIDES:
-                unseen.append(entry.id)
-            elif entry.message is not None and entry.id not in self._own_ids:
+            if entry.message is None or entry.id in self._own_ids:
+                continue
+            if entry.kind not in ASIDES:
                 raise self._conflict("another message was stored first")
+            unseen.append(entry.id)
         return unseen
 
     def _conflict(self, cause: str) -> ConflictError:
@@ -51,6 +57,42 @@ class Sight:
             f"The reply was not stored in thread {self.tail.log.thread_id!r}, because {cause}. "
             "Ask again, with a new window or run."
         )
+
+
+_callers_sight: ContextVar[Sight | None] = ContextVar("chatspec_sight", default=None)
+
+
+class Sights:
+    """The windows that one `State` has handed out, for the replies that are added by hand.
+
+    A reply answers the last window that its own thread or task took, or else the newest of all.
+    """
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._newest: Sight | None = None
+        self._lock = threading.Lock()
+
+    def watch(self) -> set[str]:
+        """Start to collect own ids. Call it before the read, so that none falls between the two."""
+        own_ids: set[str] = set()
+        with self._lock:
+            live = [watcher for watcher in self._log.watchers if watcher() is not None]
+            self._log.watchers = [*live, ref(own_ids)]
+        return own_ids
+
+    def add(self, sight: Sight) -> None:
+        self._newest = sight
+        _callers_sight.set(sight)
+
+    def append(self, entries: list[Entry], expect_length: int | None) -> bool:
+        """Append the first reply after a window. Return False if there is no such window."""
+        with self._lock:
+            for sight in (_callers_sight.get(), self._newest):
+                if sight is not None and sight.tail.log is self._log and not sight.is_answered:
+                    sight.append(entries, expect_length)
+                    return True
+        return False
 
 
 def require_length(tail: Tail, expected: int | None) -> None:

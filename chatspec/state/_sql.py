@@ -257,9 +257,10 @@ class _OwnFile:
 
     def after_write(self, *, has_removed: bool) -> None:
         if has_removed or self._has_removed_text:
+            waits = not self._has_removed_text  # A long reader is waited for only once.
             self._has_removed_text = True
             with suppress(StoreError):  # The write itself is done, and the next one tries again.
-                self._has_removed_text = not self._database.empty_wal(waits=has_removed)
+                self._has_removed_text = not self._database.empty_wal(waits=waits)
 
     def add_user(self, token: str) -> None:
         self._users.add(token)

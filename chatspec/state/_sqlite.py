@@ -166,18 +166,18 @@ class SQLite:
         """Drop the old pages in the WAL. Return False if another connection still reads them."""
 
         def checkpoint(cursor: sqlite3.Cursor) -> bool:
-            deadline = time.monotonic() + (_SCRUB_WAIT_SECONDS if waits else 0)
             cursor.execute("PRAGMA busy_timeout = 0")  # Waiting in there would hold up writers.
             try:
-                while cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
-                    if time.monotonic() >= deadline:
-                        return False
-                    time.sleep(0.002)
-                return True
+                return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
             finally:
                 cursor.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
 
-        return self._with_cursor(checkpoint)
+        deadline = time.monotonic() + (_SCRUB_WAIT_SECONDS if waits else 0)
+        while not self._with_cursor(checkpoint):
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.002)
+        return True
 
     def close(self) -> None:
         with self._lock:

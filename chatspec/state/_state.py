@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -32,7 +31,7 @@ from chatspec.state._settings import (
     edited,
     text_if_changed,
 )
-from chatspec.state._sight import Sight, require_length
+from chatspec.state._sight import Sight, Sights, require_length
 from chatspec.state._store import Change, Entry, Order, Store, checked_id
 from chatspec.state._window import Window, tail_for, window_of
 from chatspec.thread import Budget
@@ -77,8 +76,7 @@ class State:
         self._close: Callable[[], None] | None = None
         self._log = Log(self.store, self.thread_id)
         self._binder = Binder(self._log)
-        self._sight: Sight | None = None
-        self._sight_lock = threading.Lock()
+        self._sights = Sights(self._log)
         if messages is not None or system is not None or name is not None:
             self._start(messages, system, name)
 
@@ -246,7 +244,7 @@ class State:
     def _append(
         self, entries: list[Entry], expect_length: int | None = None, *, has_reply: bool
     ) -> None:
-        if has_reply and self._append_in_sight(entries, expect_length):
+        if has_reply and self._sights.append(entries, expect_length):
             return
         if expect_length is not None:
             tail = Tail(self._log, 1)
@@ -255,17 +253,6 @@ class State:
                 require_length(tail, expect_length)
         elif entries:
             self._log.write(Change(entries))
-
-    def _append_in_sight(self, entries: list[Entry], expect_length: int | None) -> bool:
-        """Check the first reply after a window. Return False if this is not that one."""
-        with self._sight_lock:
-            sight = self._sight
-            if sight is None:
-                return False
-            sight.append(entries, expect_length)
-            if self._sight is sight:
-                self._sight = self._log.own_ids = None
-            return True
 
     def receive_message_from(self, other: State, message: MessageLike) -> None:
         """Append what another state said, always as a user message that is marked with its name."""
@@ -339,12 +326,11 @@ class State:
         return request
 
     def _window(self, budget: Budget, *, continued: bool = False) -> Window:
-        self._sight, own_ids = None, set[str]()
-        self._log.own_ids = own_ids  # Before the read, so that no append falls between the two.
+        own_ids = self._sights.watch()
         tail = tail_for(self._log, budget)
         window = window_of(tail, budget, continued=continued)
         tail.forget_before(window.mark.seq)
-        self._sight = Sight(tail, window.mark, own_ids)
+        self._sights.add(Sight(tail, window.mark, own_ids))
         return window
 
     def _last_reply(self) -> Reply | None:

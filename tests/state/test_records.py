@@ -84,8 +84,9 @@ def test_undo_and_fork_by_record(store):
     assert (len(state), state.threads()) == (1, ["default", "short"])
 
 
-def test_no_edit_makes_a_call_that_ran_runnable(store):
-    state, tools = State(thread("U A[a,b]"), store=store), [Tool(lambda: 1, name="f")]
+@pytest.mark.parametrize("history", ["U A[a,b]", "U A[a,b] T(a) T(b)"])
+def test_no_edit_makes_a_call_that_ran_runnable(store, history):
+    state, tools = State(thread(history), store=store), [Tool(lambda: 1, name="f")]
     state.run_tools(tools)
     reply, first_result = state.records[1:3]
     assert state.fork(at=reply.id).run_tools(tools) == []

@@ -310,8 +310,10 @@ def test_the_rules_notice_a_missing_check(store, check, monkeypatch):
     else:
         write_if = Batch._write_if
 
-        def unchecked(self, condition, entry):
-            return write_if(self, (lambda: True) if entry.kind == "claim" else condition, entry)
+        def unchecked(self, condition, entry, **options):
+            return write_if(
+                self, (lambda: True) if entry.kind == "claim" else condition, entry, **options
+            )
 
         monkeypatch.setattr(Batch, "_write_if", unchecked)
     with pytest.raises(AssertionError):

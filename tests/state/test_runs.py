@@ -240,3 +240,32 @@ def test_many_calls_are_read_once_even_if_each_writes(store):
     sizes, read, store.read = [], store.read, counting
     assert len(state.run_tools([f])) == 200
     assert sum(sizes) < 3 * sizes[0]
+
+
+def test_requests_that_share_a_state_are_checked_against_their_own_windows():
+    async def request(text, answered):
+        state.undo()
+        state.add_message(text)
+        state.window()
+        await answered.wait()
+        state.add_message(completion(f"About {text}"))
+
+    async def main():
+        answered = asyncio.Event()
+        both = asyncio.gather(*(request(text, answered) for text in "AB"), return_exceptions=True)
+        await asyncio.sleep(0)
+        answered.set()
+        return await both
+
+    state = State()
+    assert [type(one) for one in asyncio.run(main())] == [ConflictError, type(None)]
+    assert texts(state.messages) == ["B", "About B"]
+
+
+def test_your_own_system_message_keeps_its_place_and_closes_no_call():
+    state = State()
+    state.window()
+    state.add_messages(thread("S U"))
+    state.add_messages([completion(calling(call())), *thread("S")])
+    assert len(state.run_tools([Tool(lambda: 1, name="f")])) == 1
+    assert outline(state.window()) == "S U A[a] T(a) S"

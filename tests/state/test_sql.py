@@ -226,18 +226,29 @@ def test_a_write_in_the_callers_pipeline_is_durable(postgres):
 
 
 def test_no_tool_starts_inside_the_callers_transaction(address):
-    def f():
-        ran.append(1)
+    with connect(address) as connection:
+        state, tools = (
+            State(thread("U A[a]"), store=SQLStore(connection)),
+            [Tool(lambda: 1, name="f")],
+        )
         connection.execute("BEGIN")
+        with pytest.raises(UsageError, match="Commit first"):
+            state.run_tools(tools)
+        connection.rollback()
+        assert len(state.run_tools(tools)) == 1
+
+
+def test_a_transaction_that_a_tool_leaves_open_is_an_error(address):
+    def f():
+        connection.execute("BEGIN")
+        return "ok"
 
     with connect(address) as connection:
-        state, ran = State(thread("U A[a,b]"), store=SQLStore(connection)), []
-        for _ in range(2):
-            with pytest.raises(UsageError, match="Commit first"):
-                state.run_tools([f])
-            assert ran == [1]
+        state = State(thread("U A[a]"), store=SQLStore(connection))
+        with pytest.raises(StoreError, match="left a transaction open") as caught:
+            state.run_tools([f])
         connection.commit()
-        assert len(state.run_tools([Tool(lambda: 1, name="f")])) == 1
+        assert caught.value.results == [state.last_message] == [result()]
 
 
 def test_a_result_that_cannot_be_stored_is_in_the_error(address):
