@@ -28,12 +28,23 @@ def setting(name):
     return os.environ[name]
 
 
-@pytest.fixture(scope="session")
-def corpus():
-    folder = Path(setting("CHATSPEC_CORPUS"))
+def recorded_in(*variables):
+    folders = [Path(setting(variable)) for variable in variables]
 
     def load(*names):
-        lines = [line for name in names for line in gzip.open(folder / f"{name}.jsonl.gz")]  # noqa: SIM115
-        return [json.loads(line) for line in lines]
+        files = [folder / f"{name}.jsonl.gz" for folder in folders for name in names]
+        texts = [gzip.decompress(file.read_bytes()) for file in files if file.exists()]
+        return [json.loads(line) for text in texts for line in text.split(b"\n") if line]
 
     return load
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    return recorded_in("CHATSPEC_CORPUS")
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    """With the recordings of three more clients, which include Converse."""
+    return recorded_in("CHATSPEC_CORPUS", "CHATSPEC_CLIENTS_CORPUS")

@@ -11,6 +11,7 @@ from tests.build import result
 from tests.providers import rules
 from tests.providers.samples import TURNS
 
+RECORDED = ("chat", "responses", "anthropic", "gemini")
 SIGNED = ("signature", "thoughtSignature", "thought_signature", "encrypted_content")
 SPOKEN = ("text", "thinking", "content", "arguments", "output", "instructions", "system", "error")
 
@@ -24,7 +25,7 @@ def strings(value, keys, key=None):
 
 
 def records(corpus, name):
-    return corpus(f"{name}-exchanges", f"{name}-streams")
+    return [one for one in corpus(f"{name}-exchanges", f"{name}-streams") if one["request"]]
 
 
 def reply_of(name, record):
@@ -86,7 +87,7 @@ def test_the_token_estimate_errs_high_but_not_far(corpus):
     assert statistics.median(ratios) <= 1.6
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", RECORDED)
 def test_requests_keep_their_words_and_signatures(corpus, name):
     module = by_name(name)
     for record in records(corpus, name):
@@ -97,7 +98,7 @@ def test_requests_keep_their_words_and_signatures(corpus, name):
             assert sorted(strings(again, SPOKEN)) == sorted(strings(sent, SPOKEN)), record["source"]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", RECORDED)
 def test_replies_replay_and_histories_convert(corpus, name):
     for record in records(corpus, name):
         try:

@@ -108,9 +108,14 @@ def test_every_public_name_is_in_the_reference_and_has_a_docstring():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [name for name in chatspec.__all__ if f"`{name}`" not in reference] == []
     assert sorted(chatspec.__all__) == sorted(chatspec._HOMES)
-    for module in (chatspec, types, providers.mcp, *map(providers.by_name, providers.NAMES)):
+    for module in (
+        chatspec,
+        types,
+        providers.mcp,
+        *(getattr(providers, name) for name in providers.NAMES),
+    ):
         for value in (getattr(module, name) for name in module.__all__):
-            if get_origin(value):  # A type alias cannot have one.
+            if get_origin(value) or isinstance(value, dict):  # A type alias cannot have one.
                 continue
             members = vars(value).items() if inspect.isclass(value) else ()
             methods = [

@@ -18,6 +18,7 @@ from chatspec.messages import (
     add_usage,
     as_params,
     facts_of,
+    failure_of,
     only_choice,
     pack,
     reasoning_of,
@@ -33,11 +34,12 @@ from chatspec.models import (
 )
 from chatspec.models._messages import attach_facts
 from chatspec.providers import by_name
+from chatspec.providers._adapter import Exchange
 from chatspec.state import State
 from chatspec.state._session import Session
 from chatspec.stream import StreamAccumulator
-from chatspec.thread import Budget
-from chatspec.tools import as_toolbox, parse_response
+from chatspec.thread import Budget, Review, review
+from chatspec.tools import as_toolbox, offered_by, parse_response
 from chatspec.tools._toolbox import runner_for
 
 if TYPE_CHECKING:
@@ -193,27 +195,29 @@ class Loop:
         return Event(kind, self._label, message=message, tool_call=call)
 
     async def _ask(self, params: Json) -> tuple[Any, Any]:
-        """Call the model. Return what the SDK gave, and that as a completion or as chunks."""
+        """Call the model. Return what to close after a stream, and a completion or chunks."""
         agent, instructions = self._agent, self._settings.instructions
         lead = [{"role": "system", "content": instructions}] if instructions else []
-        self._sent = await self._in_store(partial(self._session.window, lead))
-        self._offered = self._toolbox
-        tools: list[Any] = list(self._toolbox)
+        continued = any(params.get(key) for key in agent.adapter.format.rules.continued_by)
+        window = await self._in_store(partial(self._session.window, lead, continued=continued))
+        thread, self._offered = Review.of_repaired(window), self._toolbox
+        tools = offered_by(self._toolbox)
         if agent.overrides("before_llm_call"):
             tools = self._toolbox.definitions
-            changed = await self._driver.settle(agent.before_llm_call(self._sent, tools))  # type: ignore[arg-type]
-            self._sent = pack(self._sent if changed is None else changed)
+            changed = await self._driver.settle(agent.before_llm_call(as_params(window), tools))
+            thread = review(pack(window if changed is None else changed), continued=continued)
             tools = self._restrict_to(tools)
-        request = {"tools": tools, **params} | (
-            {"response_format": self._format} if self._format else {}
-        )
+        if agent.overrides("after_llm_response"):
+            self._sent = pack(thread.messages)
+        request = {"tools": tools, **params}
+        if self._format:
+            request["response_format"] = self._format
         if not tools:  # The API refuses these without tools, and an agent's may be turned off.
-            request = {
-                k: request[k] for k in request if k not in ("tool_choice", "parallel_tool_calls")
-            }
-        job, read = agent.adapter.prepare(self._sent, request)
-        raw = await self._driver.call(job, blocks=agent.adapter.blocks)
-        return raw, read(raw)
+            request.pop("tool_choice", None)
+            request.pop("parallel_tool_calls", None)
+        exchange = Exchange(agent.adapter, thread, request)
+        raw = await self._driver.call(exchange.send, blocks=agent.adapter.blocks)
+        return exchange.source_of(raw), exchange.read(raw)
 
     def _restrict_to(self, definitions: list[Any]) -> list[Any]:
         """A tool that the hook took away cannot be called; one that it left keeps its schema."""
@@ -250,6 +254,9 @@ class Loop:
             sent = as_params(self._sent)
             changed = await driver.settle(self._agent.after_llm_response(completion, sent))
             completion = by_name("chat").from_response(completion if changed is None else changed)
+        choice = only_choice(completion)
+        if failure := failure_of(choice):
+            raise OutputError(failure, text_of(choice["message"]))
         return cast(Json, completion)
 
     def _answer(self, completion: Json) -> AssistantMessage:

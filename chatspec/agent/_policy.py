@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from chatspec.messages import Json, call_name, facts_of, only_choice
+from chatspec.messages import Json, call_name, data_of, facts_of, only_choice, result_for
 from chatspec.tools._withheld import is_refused, not_run, withheld_calls
 
 CORRECTION_MARK = "[CORRECTION]: "
@@ -30,11 +30,11 @@ def judge_reply(completion: Json, hidden: set[str], *, wants_words: bool) -> Ver
         elif call_name(call) in hidden:
             reasons.setdefault(index, "no tool of that name is on offer")
     withheld = {
-        index: {"role": "tool", "tool_call_id": calls[index]["id"], "content": not_run(reason)}
+        index: result_for(calls[index], not_run(reason), is_error=True)
         for index, reason in sorted(reasons.items())
     }
     goes_on = bool(calls) and not is_refused(message, facts) and not wants_words
-    return Verdict(withheld, goes_on or facts.finish_reason == "pause_turn")
+    return Verdict(withheld, goes_on or data_of(choice).get("ending") == "paused")
 
 
 def after_calls(params: Json, *, wants_words: bool) -> Json:

@@ -10,10 +10,9 @@ from importlib import import_module
 
 from chatspec.cli._output import warn
 from chatspec.errors import ChatSpecError
+from chatspec.providers import NAMES
 
 __all__ = ["main"]
-
-_PROVIDERS = ("chat", "responses", "anthropic", "gemini")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     tools.add_argument("source", metavar="FILE.py[:NAME] | MODULE:NAME")
     tools.add_argument("--strict", action="store_true", help="use the provider's strict mode")
-    tools.add_argument("--for", dest="target", choices=(*_PROVIDERS, "mcp"), default="chat")
+    tools.add_argument("--for", dest="target", choices=(*NAMES, "mcp"), default="chat")
 
     check = commands.add_parser(
         "check", help="find what an API would refuse in a history or dataset"
@@ -35,8 +34,8 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--fix", metavar="OUT", help="write a repaired copy")
     show = commands.add_parser("show", help="print a transcript")
     convert = commands.add_parser("convert", help="print a history or request for another provider")
-    convert.add_argument("--from", dest="origin", choices=_PROVIDERS, default="chat")
-    convert.add_argument("--to", dest="target", choices=_PROVIDERS, required=True)
+    convert.add_argument("--from", dest="origin", choices=NAMES, default="chat")
+    convert.add_argument("--to", dest="target", choices=NAMES, required=True)
     convert.add_argument("--server", help="with --to chat: send just what this server takes")
     convert.add_argument("--on-loss", choices=("raise", "drop"), default="raise")
     for reader in (check, show, convert):

@@ -41,5 +41,5 @@ def _bodies(options: Namespace) -> Iterator[tuple[int | None, Json | MessageErro
     else:
         with located(options.file):
             data = decode(Path(options.file).read_bytes())
-        key = {"responses": "input", "gemini": "contents"}.get(options.origin, "messages")
+        key = by_name(options.origin).turns_key
         yield None, {key: data} if isinstance(data, list) else data

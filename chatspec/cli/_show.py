@@ -86,7 +86,7 @@ def _lines(message: Json) -> Iterator[str]:
 def _summary(part: Json) -> str:
     kind = str(part.get("type") or next(iter(part), ""))
     body = part.get(kind)
-    fields = body if isinstance(body, dict) else {}
+    fields = body if isinstance(body, dict) else {"url": body if kind == "image_url" else None}
     source = str(next(filter(None, map(fields.get, ("filename", "url", "file_id", "format"))), ""))
     if inline := split_data_url(source):
         source = f"{inline[0]}, {len(inline[1]) * 3 // 4:,} bytes"

@@ -15,6 +15,7 @@ from typing import Any
 
 from chatspec.cli._output import say_json
 from chatspec.errors import UsageError
+from chatspec.schema import CHAT_STRICT
 from chatspec.tools import Tool, Toolbox, ToolInterface
 
 
@@ -39,12 +40,13 @@ def run(options: Namespace) -> int:
     if options.target == "mcp":
         say_json([providers.mcp.to_tool(one) for one in toolbox])
         return 0
-    marked: list[Any] = list(toolbox)
-    if options.strict and options.target == "responses":
-        marked = list(Toolbox(toolbox, strict=True))
-    elif options.strict:  # Derived from the plain schema, which OpenAI's limits do not bind.
-        marked = [{**one.source_definition()[0]["function"], "strict": True} for one in toolbox]
-    say_json(providers.by_name(options.target).to_request("-", tools=marked)["tools"])
+    format = providers.by_name(options.target)
+    tools: list[Any] = list(toolbox)
+    if options.strict and format.rules.strict_dialect is CHAT_STRICT:
+        tools = list(Toolbox(toolbox, strict=True))
+    elif options.strict:  # Derived from the plain schema, which Chat's limits do not bind.
+        tools = [{**one._original["function"], "strict": True} for one in toolbox]
+    say_json(format.tools_in(format.to_request("-", tools=tools)))
     return 0
 
 

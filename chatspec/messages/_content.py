@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from chatspec.errors import MessageError
 from chatspec.messages._json import MAX_DEPTH, Json, copy_json, decode
+from chatspec.messages._native import REASONING_KEYS, REASONING_LIST_KEY, reasoning_in
 from chatspec.messages._provider_data import native_blocks
 from chatspec.messages._shape import CALL_TEXT_KEY
 
-REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 SYSTEM_ROLES = ("system", "developer")
 
 
@@ -43,33 +41,13 @@ def reasoning_of(message: Json) -> str:
     for key in REASONING_KEYS:
         if isinstance(text := message.get(key), str) and text:
             return text
-    details = message.get("reasoning_details")
+    details = message.get(REASONING_LIST_KEY)
     blocks = [
         *parts_of(message),
         *native_blocks(message),
         *(details if type(details) is list else ()),
     ]
     return "\n\n".join(filter(None, map(reasoning_in, blocks)))
-
-
-def reasoning_in(block: Any) -> str:
-    """Return the readable reasoning in one part, native block or OpenRouter detail."""
-    if not isinstance(block, dict):
-        return ""
-    kind = block.get("type")
-    if kind == "thinking":
-        return _join(block.get("thinking"), "")
-    if kind == "reasoning":
-        return _join(block.get("content"), "") or _join(block.get("summary"), "\n\n")
-    if kind in ("reasoning.text", "reasoning.summary") or block.get("thought"):
-        return _join(block.get("text") or block.get("summary"), "")
-    return ""
-
-
-def _join(value: Any, separator: str) -> str:
-    pieces = value if type(value) is list else [value]
-    texts = (piece.get("text") if isinstance(piece, dict) else piece for piece in pieces)
-    return separator.join(text for text in texts if isinstance(text, str))
 
 
 def call_name(call: Json) -> str:

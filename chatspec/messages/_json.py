@@ -19,6 +19,12 @@ _MAX_INT_BITS = 14_000  # Python refuses to read an integer of over 4,300 digits
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, or circular."
 
 
+class NoJSONForm(MessageError):
+    """The `value` at this place is of a type that JSON does not have."""
+
+    value: object
+
+
 def copy_json(value: Any, room: int = MAX_DEPTH) -> Any:
     """Return a deep copy made of JSON types alone, or raise `MessageError` with the path.
 
@@ -85,7 +91,9 @@ def _as_builtin(value: Any) -> Any:
     if isinstance(value, (int, float)):
         return int(value) if isinstance(value, int) else float(value)
     hint = " Use image_part, audio_part or file_part for media." if type(value) is bytes else ""
-    raise MessageError(f"{type(value).__name__} is not a JSON type.{hint}")
+    error = NoJSONForm(f"{type(value).__name__} is not a JSON type.{hint}")
+    error.value = value
+    raise error
 
 
 def dump_sdk(value: Any, *, keep_nulls: bool = False) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from chatspec.errors import MessageError
+from chatspec.messages._json import Json
 from chatspec.types import AudioPartParam, FilePartParam, ImagePartParam
 
 Source: TypeAlias = bytes | bytearray | os.PathLike[str] | str
@@ -76,6 +77,29 @@ def file_part(
     return {"type": "file", "file": {"filename": filename or filename_for(url), "file_data": url}}
 
 
+def media_body(part: Json) -> Json:
+    """Return the object in an image, audio or file part, even if the part is flat. Read only."""
+    kind = part["type"]
+    body = part.get(kind)
+    if isinstance(body, dict):
+        return body
+    if kind == "file":
+        return {"file_id": part["file_id"]}
+    return {"url" if kind == "image_url" else "data": body}
+
+
+def _sniff(start: bytes | bytearray) -> str | None:
+    return next((kind for kind, sign in _SIGNATURES.items() if re.match(sign, start, re.S)), None)
+
+
+def sniff_base64(data: str) -> str | None:
+    """Return the media type that the first bytes of base64 data show."""
+    try:
+        return _sniff(base64.b64decode(data[:16]))
+    except ValueError:
+        return None
+
+
 def data_url(media_type: str, data: str) -> str:
     """Join a media type and base64 text."""
     return f"data:{media_type};base64,{data}"
@@ -102,7 +126,7 @@ def guess_media_type(name: str) -> str | None:
 
 
 def filename_for(url: str) -> str:
-    """Make up the file name that OpenAI requires beside file data."""
+    """Make up the file name that Chat requires beside file data."""
     import mimetypes
 
     if match := _DATA_URL.match(url):
@@ -119,8 +143,7 @@ def _to_url(source: Source, media_type: str | None, name: str | None = None) -> 
         name, source = name or Path(source).name, Path(source).read_bytes()
     if not isinstance(source, (bytes, bytearray)) or not source:
         raise MessageError("expected some bytes, the Path of a file with content, or a URL.")
-    sniffed = (kind for kind, start in _SIGNATURES.items() if re.match(start, source, re.DOTALL))
-    media_type = media_type or next(sniffed, None) or guess_media_type(name or "")
+    media_type = media_type or _sniff(source) or guess_media_type(name or "")
     if not media_type:
         raise MessageError("cannot tell what these bytes are: pass media_type= or format=.")
     return data_url(media_type, base64.b64encode(source).decode())

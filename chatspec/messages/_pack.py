@@ -132,7 +132,7 @@ def _pack_body(
     if body.get("system") or body.get("identification_context"):
         raise MessageError(
             "the system prompt beside `messages` would be lost. Read this with State.from_json, "
-            "or with chatspec.providers.anthropic.from_request."
+            "or with the from_request of its API, in chatspec.providers."
         )
     try:
         if isinstance(body["messages"], (str, Mapping)) or body["messages"] is None:
@@ -151,7 +151,7 @@ def _to_message(item: Any, role: str | None) -> tuple[Json, ReplyFacts | None]:
     if "role" not in data and ("choices" in data or isinstance(data.get("message"), dict)):
         choice = only_choice(data) if "choices" in data else data
         return reply_message(choice["message"], data.get("id")), facts_of(data, choice)
-    if "role" not in data or "stop_reason" in data:
+    if "role" not in data or "type" in data:
         refuse_other_apis(data)
     is_mapping = type(item) is dict or isinstance(item, Mapping)
     from_sdk = not is_mapping and data.get("role") == "assistant"

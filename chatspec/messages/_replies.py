@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from chatspec.errors import MessageError
 from chatspec.messages._json import Json, describe, encode, strip_call_artefacts
+from chatspec.messages._native import reader_of_reply
 from chatspec.messages._shape import CALL_TEXT_KEY, call_kind
 from chatspec.types import Usage
 
@@ -118,11 +119,18 @@ def only_choice(completion: Json) -> Json:
 
 def refuse_other_apis(data: Json) -> None:
     """Keep a native response from being stored as a Chat message that no server takes."""
-    for key, provider in (
-        ("stop_reason", "anthropic"),
-        ("candidates", "gemini"),
-        ("output", "responses"),
-    ):
-        if key in data and (data.get("type") == "message" or "role" not in data):
-            way_out = f"chatspec.providers.{provider}.from_response"
-            raise MessageError(f"this is not a Chat completion: convert it with {way_out}.")
+    if reader := reader_of_reply(data):
+        way_out = f"chatspec.providers.{reader}.from_response"
+        raise MessageError(f"this is not a Chat completion: convert it with {way_out}.")
+
+
+def failure_of(choice: Json) -> str | None:
+    """Return why a choice is no answer at all, or None."""
+    data = choice.get("provider_data")
+    is_marked = isinstance(data, dict) and data.get("ending") == "failed"
+    if not is_marked and choice.get("finish_reason") != "error":
+        return None
+    error = choice.get("error")
+    detail = error.get("message") if isinstance(error, dict) else error
+    reason = f"The reply failed ({choice.get('finish_reason')})"
+    return f"{reason}: {detail}" if detail else f"{reason}."

@@ -122,7 +122,7 @@ def _check_part(part: Json) -> None:
     kind = _expect(part, "type", str)
     if kind == "text" or kind == "refusal":
         _expect(part, kind, str)
-    elif kind in _PART_TEXTS:
+    elif kind in _PART_TEXTS and not _is_flat(part, kind):
         body = _expect(part, kind, dict)
         for key in _PART_TEXTS[kind]:
             _expect(body, key, str, kind)
@@ -130,6 +130,13 @@ def _check_part(part: Json) -> None:
             _expect(body, key, str, kind, optional=True)
     if "provider_data" in part:
         check_provider_data(part["provider_data"])
+
+
+def _is_flat(part: Json, kind: str) -> bool:
+    """Some servers take a media part's one string with no object around it."""
+    if kind == "file":
+        return kind not in part and type(part.get("file_id")) is str
+    return type(part.get(kind)) is str
 
 
 def _check_call(call: Json) -> bool:

@@ -141,7 +141,7 @@ class SystemMessage(Message):
 
 
 class DeveloperMessage(Message):
-    """Instructions, in the role that OpenAI's reasoning models use."""
+    """Instructions, in the role that reasoning models use."""
 
     role: Literal["developer"]
     content: str | list[dict[str, Any]]

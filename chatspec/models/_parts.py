@@ -10,6 +10,7 @@ from chatspec.messages import (
     call_name,
     call_text,
     copy_json,
+    is_reasoning_part,
     laid_out,
     parse_object,
     parts_of,
@@ -78,6 +79,6 @@ def _view(part: Json) -> Part:
         return TextPart(part[kind])
     return (
         ReasoningPart(reasoning_in(part))
-        if kind == "thinking"
+        if is_reasoning_part(part)
         else MediaPart(kind, copy_json(part))
     )

@@ -1,28 +1,44 @@
-"""Conversion between Chat data and each provider's own: `chat`, `responses`, `anthropic`,
-`gemini` and `mcp`. The first four have the same verbs."""
+"""Conversion between Chat data and each provider's own.
+
+`chat`, `responses`, `anthropic`, `gemini` and `bedrock` are each one `Format`, and `mcp` converts
+tools. The other names here are for writing a format of your own.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from chatspec.errors import require_choice
 from chatspec.providers._adapter import Model
-from chatspec.providers._writing import OnLoss
+from chatspec.providers._definitions import Choice, Definition
+from chatspec.providers._events import Events
+from chatspec.providers._format import Format
+from chatspec.providers._names import NAMES, ProviderName, by_name
+from chatspec.providers._request import Request
+from chatspec.providers._rules import OnLoss, Rules
+from chatspec.providers._walk import Turn
 
 if TYPE_CHECKING:
-    from chatspec.providers import anthropic, chat, gemini, mcp, responses
+    from chatspec.providers import anthropic, bedrock, chat, gemini, mcp, responses
 
-__all__ = ["NAMES", "Model", "OnLoss", "anthropic", "by_name", "chat", "gemini", "mcp", "responses"]
-
-NAMES = ("chat", "responses", "anthropic", "gemini")
-
-
-def by_name(provider: Any) -> Any:
-    """Return the module for one of `NAMES`. A module is returned as it is."""
-    if hasattr(provider, "to_request"):
-        return provider
-    require_choice("provider", provider, *NAMES)
-    return import_module(f"chatspec.providers.{provider}")
-
+__all__ = [
+    "NAMES",
+    "Choice",
+    "Definition",
+    "Events",
+    "Format",
+    "Model",
+    "OnLoss",
+    "ProviderName",
+    "Request",
+    "Rules",
+    "Turn",
+    "anthropic",
+    "bedrock",
+    "by_name",
+    "chat",
+    "gemini",
+    "mcp",
+    "responses",
+]
 
 if not TYPE_CHECKING:
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import Any
 
 from chatspec.errors import UsageError
-from chatspec.messages import Json, MessagesLike
+from chatspec.messages import Json, MessagesLike, pack
+from chatspec.providers._format import Format, read_stream, write_request
+from chatspec.thread import Review, review
+from chatspec.types import Completion
 
 _CONVERTED = ("tools", "tool_choice", "parallel_tool_calls", "response_format", "on_loss")
 
@@ -20,55 +22,56 @@ class Model:
     call is async.
     """
 
-    def __init__(
-        self,
-        create: Callable[..., Any],
-        to_request: Callable[..., Json],
-        from_response: Callable[..., Any],
-        to_chunks: Callable[..., Any],
-    ) -> None:
+    def __init__(self, format: Format, create: Callable[..., Any]) -> None:
         if not callable(create):
             example = "client.chat.completions.create"
             raise UsageError(f"expected the function that calls the model, such as {example}.")
+        self.format = format
         self.create = create
         is_async = any(map(inspect.iscoroutinefunction, (create, inspect.unwrap(create))))
         self.blocks = not is_async and getattr(create, "blocks", True) is not False
-        self._to_request = to_request
-        self._from_response = from_response
-        self._to_chunks = to_chunks
 
     def __call__(self, messages: MessagesLike, **params: Any) -> Any:
         """Convert the request, make the call and convert what comes back."""
-        job, read = self.prepare(messages, params)
-        result = job()
-        return _read_later(result, read) if inspect.isawaitable(result) else read(result)
+        thread = review(pack(messages), continued=bool(self.format.rules.continued_by))
+        exchange = Exchange(self, thread, params)
+        result = exchange.send()
+        return (
+            _read_later(result, exchange) if inspect.isawaitable(result) else exchange.read(result)
+        )
 
-    def prepare(
-        self, messages: Any, params: Json
-    ) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
-        """For `Agent`: return the call to make, and the function that reads its result."""
+
+class Exchange:
+    """One request, ready to `send`, and the reader of what comes back."""
+
+    def __init__(self, model: Model, thread: Review, params: Json) -> None:
+        self._format = model.format
         converted = {key: params[key] for key in _CONVERTED if key in params}
-        settings = {key: value for key, value in params.items() if key not in _CONVERTED}
-        job = self.job(self._to_request(messages, **converted), settings)
-        return job, partial(self._read, self.reading_options(messages, converted))
+        others = {key: value for key, value in params.items() if key not in _CONVERTED}
+        self._model_name = others.get("model") or others.get("modelId")
+        self._body = write_request(model.format, thread, **converted)
+        self.send = model.format.call(model.create, dict(self._body), others)
 
-    def job(self, body: Json, settings: Json) -> Callable[[], Any]:
-        """Return the SDK call for a body. Nested settings, such as `text`, are merged into it."""
-        for key, value in settings.items():
-            both = isinstance(value, Mapping) and isinstance(body.get(key), dict)
-            body[key] = {**value, **body[key]} if both else value
-        return partial(self.create, **body)
+    def source_of(self, result: Any) -> Any:
+        """Return what must be closed once a stream has been read."""
+        return self._format.stream_in(result)
 
-    def reading_options(self, messages: Any, converted: Json) -> Json:
-        """Return what a provider's readers need to know about the request."""
-        return {}
+    def read(self, result: Any) -> Any:
+        """Return a completion, or chunks."""
+        source = self.source_of(result)
+        is_whole = isinstance(source, (Mapping, str)) or hasattr(source, "model_dump")
+        if is_whole or not (isinstance(source, Iterable) or hasattr(source, "__aiter__")):
+            return self._completion(result)
+        if self._format.streams_chat_chunks:
+            return source
+        return read_stream(self._format, source, self._completion)
 
-    def _read(self, options: Json, result: Any) -> Any:
-        is_whole = isinstance(result, (Mapping, str)) or hasattr(result, "model_dump")
-        if not is_whole and (isinstance(result, Iterable) or hasattr(result, "__aiter__")):
-            return self._to_chunks(result, **options)
-        return self._from_response(result, **options)
+    def _completion(self, response: Any) -> Completion:
+        completion = self._format.from_response(response, sent=self._body)
+        if not self._format.names_its_model and isinstance(self._model_name, str):
+            completion["model"] = self._model_name
+        return completion
 
 
-async def _read_later(pending: Any, read: Callable[[Any], Any]) -> Any:
-    return read(await pending)
+async def _read_later(pending: Any, exchange: Exchange) -> Any:
+    return exchange.read(await pending)

@@ -1,10 +1,23 @@
-"""The media in a content part, whichever of Chat's three kinds it is."""
+"""The media in a content part, whichever of Chat's kinds it is."""
 
 from __future__ import annotations
 
+import base64
 from typing import NamedTuple
 
-from chatspec.messages import Json, data_of, guess_media_type, is_url, split_data_url
+from chatspec.messages import (
+    Json,
+    data_of,
+    data_url,
+    file_link_in,
+    guess_media_type,
+    is_url,
+    media_body,
+    sniff_base64,
+    split_data_url,
+)
+
+_TEXT_TYPES = ("text/", "application/json", "application/xml")
 
 
 class Media(NamedTuple):
@@ -16,23 +29,54 @@ class Media(NamedTuple):
     file_id: str | None = None
     filename: str | None = None
 
+    @property
+    def form(self) -> str:
+        if self.file_id:
+            return "by file id"
+        return "by URL" if self.url else "inline"
+
+    def as_url(self) -> str | None:
+        """Return the URL, or the data as one."""
+        return self.url if self.data is None else data_url(self.media_type, self.data)
+
+    def as_text(self) -> str | None:
+        """Return the words of an inline text file."""
+        if self.data is None or not self.media_type.startswith(_TEXT_TYPES):
+            return None
+        try:
+            return base64.b64decode(self.data).decode()
+        except ValueError:
+            return None
+
 
 def media_in(part: Json) -> Media | None:
-    """Return the media in a content part, if it is one of Chat's three kinds."""
+    """Return the media in a content part, if it has any."""
     kind = part["type"]
+    if link := file_link_in(part):
+        return _located(link[0], link[1], part, is_link=True)
     if kind == "input_audio":
-        audio = part[kind]
+        audio = media_body(part)
+        if "format" not in audio:
+            return _located(audio["data"], None, part, is_link=is_url(audio["data"]))
         return Media("audio/" + audio["format"].replace("mp3", "mpeg"), audio["data"])
-    if kind != "image_url" and kind != "file":
+    if kind == "image_url":
+        return _located(media_body(part)["url"], None, part, is_link=True)
+    if kind != "file":
         return None
-    source = part[kind].get("url" if kind == "image_url" else "file_data") or ""
-    name = part[kind].get("filename") if kind == "file" else None
+    file = media_body(part)
+    source, name = file.get("file_data") or "", file.get("filename")
+    media = _located(source, name, part, is_link=is_url(source))
+    return media if source else Media(media.media_type, file_id=file.get("file_id"), filename=name)
+
+
+def _located(source: str, name: str | None, part: Json, *, is_link: bool) -> Media:
     if inline := split_data_url(source):
-        return Media(inline[0].replace("image/jpg", "image/jpeg"), inline[1], filename=name)
-    is_link = kind == "image_url" or is_url(source)
-    stated = data_of(part).get("media_type")
-    media_type = stated or guess_media_type(name or "") or (is_link and guess_media_type(source))
-    if not source:
-        return Media(media_type or "", file_id=part[kind].get("file_id"), filename=name)
-    data, url = (None, source) if is_link else (source, None)
-    return Media(media_type or "", data, url, filename=name)
+        media_type, data = inline
+        if media_type.startswith("image/"):  # Providers check the label against the bytes.
+            found = sniff_base64(data) or ""
+            media_type = found if found.startswith("image/") else media_type
+        return Media(media_type.replace("image/jpg", "image/jpeg"), data, filename=name)
+    stated = data_of(part).get("media_type") or guess_media_type(name or "")
+    if is_link:
+        return Media(stated or guess_media_type(source) or "", url=source, filename=name)
+    return Media(stated or sniff_base64(source) or "", source, filename=name)

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, cast
+from collections.abc import Container, Iterable, Mapping
+from datetime import datetime
+from keyword import iskeyword
+from typing import Any, NamedTuple, cast
 
 from pydantic_core import to_jsonable_python
 
 from chatspec.errors import ChatSpecError, LocatedError, MessageError
 from chatspec.messages import (
     AUDIO_FORMATS,
+    CALL_TEXT_KEY,
     Json,
+    NoJSONForm,
+    ProviderData,
+    Slot,
+    attach,
     checksum,
     copy_json,
     data_url,
@@ -21,6 +28,9 @@ from chatspec.messages import (
     reply_message,
 )
 from chatspec.types import Completion
+
+GAP = "\n\n"
+"""Keeps apart the texts of a reply that its provider shows apart."""
 
 
 class at:  # Reads as `with at("messages", 3):`.
@@ -51,8 +61,8 @@ def plain(value: Any) -> Json:
         data = (
             dump_sdk(value, keep_nulls=True) if hasattr(value, "model_dump") else copy_json(value)
         )
-    except MessageError as error:
-        if not error.reason.startswith("datetime"):  # As an SDK's model_dump() leaves them.
+    except NoJSONForm as error:
+        if not isinstance(error.value, datetime):  # As an SDK's model_dump() leaves them.
             raise
         data = copy_json(to_jsonable_python(value))
     if not isinstance(data, dict):
@@ -77,11 +87,11 @@ def rest(native: Json, *taken: str) -> Json:
 
 def undumped(block: Json) -> Json:
     """Undo what an SDK's `model_dump()` adds to a block, which its own API would refuse."""
-    cleaned = {
-        key.removesuffix("_") if key == "async_" else key: value
-        for key, value in block.items()
-        if value is not None or key not in _NEVER_NULL
-    }
+    cleaned = {}
+    for key, value in block.items():
+        if value is not None or key not in _NEVER_NULL:
+            is_escaped = key.endswith("_") and iskeyword(key[:-1])  # As `async_` and `from_` are.
+            cleaned[key[:-1] if is_escaped else key] = value
     if isinstance(cleaned.get("tools"), list):
         cleaned["tools"] = [
             undumped(one) if isinstance(one, dict) else one for one in block["tools"]
@@ -89,16 +99,9 @@ def undumped(block: Json) -> Json:
     return cleaned
 
 
-def tagged(holder: Json, provider: str, **data: Any) -> Json:
-    """Add `provider_data` to a message, part or tool, if there is anything to put in it."""
-    if data := {key: value for key, value in data.items() if value}:
-        holder["provider_data"] = {"provider": provider, **holder.get("provider_data", {}), **data}
-    return holder
-
-
-def native(provider: str, block: Json, **data: Any) -> Json:
+def native(provider: str, block: Json) -> Json:
     """Wrap a part, tool or choice that only one provider understands."""
-    return {"type": "native", "provider_data": {"provider": provider, "block": block, **data}}
+    return {"type": "native", "provider_data": {"provider": provider, "block": block}}
 
 
 def simplest(parts: list[Json]) -> str | list[Json]:
@@ -126,7 +129,9 @@ def function_tool(provider: str, source: Json, schema: Any, *taken: str) -> Json
     body = {key: source.get(key) for key in ("name", "description", "strict")}
     function = rest({**body, "parameters": schema})
     extra = rest(source, "name", "description", "strict", *taken)
-    return tagged({"type": "function", "function": function}, provider, extra=extra, own=True)
+    return attach(
+        {"type": "function", "function": function}, provider, {"extra": extra, "own": True}
+    )
 
 
 def named_choice(name: str, kind: str = "function") -> Json:
@@ -134,10 +139,10 @@ def named_choice(name: str, kind: str = "function") -> Json:
     return {"type": kind, kind: {"name": name}}
 
 
-def schema_format(provider: str, body: Json, **data: Any) -> Json:
+def schema_format(provider: str, body: Json) -> Json:
     """Return a native output schema as Chat's `response_format`."""
     wrapped = {"type": "json_schema", "json_schema": {"name": "response", **body}}
-    return tagged(wrapped, provider, own=True, **data)
+    return attach(wrapped, provider, {"own": True})
 
 
 def keywords(messages: Any, **others: Any) -> dict[str, Any]:
@@ -146,23 +151,38 @@ def keywords(messages: Any, **others: Any) -> dict[str, Any]:
     return {"messages": pack(messages), **given}
 
 
-class Turn:
+class Reply:
     """Builds one assistant message from native blocks, in the order that they come."""
 
     def __init__(self, provider: str) -> None:
         self._provider = provider
         self._texts: list[str] = []
         self._refusals: list[str] = []
-        self._layout: list[Json] = []
+        self._layout: list[Slot] = []
+        self._owes_gap = False
         self.length = 0
         self.calls: list[Json] = []
         self.annotations: list[Json] = []
+        self.data: ProviderData = {}
         self.keep_origin = False
 
-    def text(self, text: str, **slot: Any) -> None:
+    def set_apart(self, *, starts_answer: bool = True) -> None:
+        """Put a gap before any more text. With `starts_answer`, all so far was commentary."""
+        self._owes_gap = bool(self.length)
+        if starts_answer and self.length:
+            self.data["answer_at"] = self.length + len(GAP)
+
+    def text(self, text: str, **slot: Any) -> int:
+        """Add text, and return where it starts in the content."""
+        if text and self._owes_gap:
+            self._owes_gap = False
+            self._texts.append(GAP)
+            self.length += len(GAP)
+            self._add({"gap": len(GAP)}, {})
         self._texts.append(text)
         self.length += len(text)
         self._add({"text": len(text)}, slot)
+        return self.length - len(text)
 
     def refusal(self, text: str, **slot: Any) -> None:
         self._refusals.append(text)
@@ -170,11 +190,12 @@ class Turn:
 
     def call(
         self, call_id: str, name: str, arguments: Any, kind: str = "function", **slot: Any
-    ) -> None:
+    ) -> Json:
         text = arguments if isinstance(arguments, str) else encode(arguments or {}).decode()
-        body = {"name": name, "arguments" if kind == "function" else "input": text}
-        self.calls.append({"id": call_id, "type": kind, kind: body})
+        call = {"id": call_id, "type": kind, kind: {"name": name, CALL_TEXT_KEY[kind]: text}}
+        self.calls.append(call)
         self._add({"call": call_id}, slot)
+        return call
 
     def block(self, block: Json, **slot: Any) -> None:
         self._add({"block": block}, slot)
@@ -184,19 +205,25 @@ class Turn:
         self.annotations.append({"type": "url_citation", "url_citation": citation})
 
     def _add(self, slot: Json, more: Json) -> None:
-        self._layout.append(slot | {key: value for key, value in more.items() if value})
+        self._layout.append(cast(Slot, slot | {key: value for key, value in more.items() if value}))
 
     def message(self) -> Json:
         """Return the message, with `provider_data` only if Chat's own keys cannot restore it."""
         text = "".join(self._texts)
         message: Json = {"role": "assistant", "content": text if self._texts else None}
-        others = {"refusal": "".join(self._refusals), "tool_calls": self.calls}
+        others = {
+            "refusal": "".join(self._refusals),
+            "tool_calls": self.calls,
+            "annotations": self.annotations,
+        }
         message |= {key: value for key, value in others.items() if value}
-        if self.annotations:
-            message["annotations"] = self.annotations
-        implied = [{"text": len(text)}] * bool(text) + [{"call": call["id"]} for call in self.calls]
-        if self.keep_origin or self._layout != implied:
-            tagged(message, self._provider, layout=self._layout, checksum=checksum(text))
+        if self.data.get("answer_at", 0) > len(text):  # No answer followed after all.
+            del self.data["answer_at"]
+        implied: list[Slot] = [{"text": len(text)}] if text else []
+        implied += [{"call": call["id"]} for call in self.calls]
+        if self.keep_origin or self.data or self._layout != implied:
+            data: ProviderData = {"layout": self._layout, "checksum": checksum(text)}
+            attach(message, self._provider, data | self.data)
         return message
 
 
@@ -205,20 +232,22 @@ class Thread:
 
     def __init__(self, provider: str) -> None:
         self._provider = provider
-        self._items: list[Json | Turn] = []
+        self._items: list[Json | Reply] = []
 
     def add(self, *messages: Json) -> None:
         self._items += messages
 
-    def turn(self, *, join: bool = False) -> Turn:
-        """Return the turn to write to. Nothing may come between calls and their results."""
+    def reply(self, *, join: bool = False) -> Reply:
+        """Return the reply to write to. Nothing may come between calls and their results."""
         last = self._items[-1] if self._items else None
-        if not (isinstance(last, Turn) and (join or last.calls)):
-            self._items.append(last := Turn(self._provider))
-        return last
+        if isinstance(last, Reply) and (join or last.calls):
+            return last
+        reply = Reply(self._provider)
+        self._items.append(reply)
+        return reply
 
     def messages(self) -> list[Json]:
-        return [item.message() if isinstance(item, Turn) else item for item in self._items]
+        return [item.message() if isinstance(item, Reply) else item for item in self._items]
 
 
 def usage(
@@ -244,16 +273,43 @@ def usage(
     return totals | {key: value for key, value in details.items() if value}
 
 
-def choice(turn: Turn, reason: Any, meanings: dict[str, str], index: int = 0) -> Json:
-    """Return a Chat choice. A stop reason that Chat has no word for is kept as it is."""
-    finish = meanings.get(reason, reason)
-    finish = "tool_calls" if finish == "stop" and turn.calls else finish
-    message = reply_message(turn.message(), index)
-    result = {"index": index, "message": message, "finish_reason": finish}
-    return result | rest({"native_finish_reason": reason})
+class StopReasons(NamedTuple):
+    """What an API's stop reasons mean. One that Chat has no word for is kept as it is."""
+
+    provider: str
+    in_chat: Mapping[str, str]
+    failed: Container[str] = ()
+    paused: Container[str] = ()
+
+    def choice(self, reply: Reply, reason: Any, index: int = 0) -> Json:
+        """Return the Chat choice for a reply."""
+        finish = self.in_chat.get(reason, reason)
+        if finish == "stop" and reply.calls:
+            finish = "tool_calls"
+        choice = {
+            "index": index,
+            "message": reply_message(reply.message(), index),
+            "finish_reason": finish,
+            **rest({"native_finish_reason": reason}),
+        }
+        if reason in self.failed:
+            attach(choice, self.provider, {"ending": "failed"})
+        elif reason in self.paused:
+            attach(choice, self.provider, {"ending": "paused"})
+        return choice
 
 
-def completion(choices: Iterable[Json], reply_id: Any, model: Any, **others: Any) -> Completion:
+def completion(choices: Iterable[Json], reply_id: Any, model: Any, **others: Any) -> Json:
     """Return a Chat completion."""
     head = {"id": reply_id or "", "object": "chat.completion", "created": 0, "model": model or ""}
-    return cast(Completion, head | rest(others) | {"choices": list(choices)})
+    return head | rest(others) | {"choices": list(choices)}
+
+
+def as_completion(read: Mapping[str, Any]) -> Completion:
+    """Complete what a format's `read_reply` gave, which may be just a choice or a message."""
+    if "choices" in read:
+        return cast(Completion, {**completion((), None, None), **read})
+    choice = read if "message" in read else {"message": read}
+    message = reply_message(copy_json(choice["message"]), None)
+    whole = {"index": 0, "finish_reason": None, **choice, "message": message}
+    return cast(Completion, completion([whole], None, None))

@@ -7,9 +7,19 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from chatspec.errors import ConversionError, MessageError, ToolError
-from chatspec.messages import Json, MessageLike, copy_json, data_of, encode, pack, parts_of, text_of
+from chatspec.messages import (
+    Json,
+    MessageLike,
+    attach,
+    copy_json,
+    data_of,
+    encode,
+    pack,
+    parts_of,
+    text_of,
+)
 from chatspec.providers._media import media_in
-from chatspec.providers._reading import at, inline_part, listed, rest, simplest, tagged
+from chatspec.providers._reading import at, inline_part, listed, rest, simplest
 from chatspec.schema import to_dialect
 from chatspec.tools import Tool, ToolContent, legal_name, read_definition
 from chatspec.types import ToolMessageParam, ToolParam
@@ -23,9 +33,7 @@ def _either(data: Json, camel: str, snake: str) -> Any:
 
 def to_tool(obj: Any) -> dict[str, Any]:
     """Return the MCP definition of anything that `convert_to_tool` takes."""
-    definition = (
-        read_definition(obj) if isinstance(obj, Mapping) else Tool(obj).source_definition()[0]
-    )
+    definition = read_definition(obj) if isinstance(obj, Mapping) else Tool(obj)._original
     if definition.get("type") != "function":
         raise ConversionError("MCP takes function tools only.")
     body = definition["function"]
@@ -80,7 +88,7 @@ def from_result(result: Any, tool_call_id: str = "") -> ToolMessageParam:
         if structured is not None and not any(block["type"] == "text" for block in blocks):
             parts.insert(0, {"type": "text", "text": encode(structured).decode()})
         message = {"role": "tool", "tool_call_id": tool_call_id, "content": simplest(parts)}
-        tagged(message, "mcp", is_error=bool(_either(data, "isError", "is_error")))
+        attach(message, "mcp", {"is_error": bool(_either(data, "isError", "is_error"))})
         return cast(ToolMessageParam, pack(message)[0])
 
 
@@ -113,7 +121,7 @@ async def tools_from(session: Any, prefix: str = "") -> list[Tool[..., Any]]:
         page = copy_json(await session.list_tools(**paging))
         tools += [_remote_tool(session, one, prefix) for one in listed(page, "tools")]
         cursor = _either(page, "nextCursor", "next_cursor")
-        if not cursor:
+        if cursor is None:
             return tools
         if cursor in seen:
             raise MessageError(f"the server's tool list never ends: it repeats cursor {cursor!r}.")

@@ -1,17 +1,16 @@
 """Signatures, docstrings and classes to JSON Schema and validators; providers' dialects."""
 
-from chatspec.schema._dialects import ANTHROPIC_STRICT, GEMINI, OPENAI_STRICT, Dialect, to_dialect
+from chatspec.schema._dialects import CHAT_STRICT, Dialect, to_dialect
 from chatspec.schema._docstrings import tidy_text
+from chatspec.schema._mend import mend
 from chatspec.schema._metadata import Injected
 from chatspec.schema._nulls import drop_nulls, required_keys
 from chatspec.schema._shape import WRAPPER_KEY, InvalidJSON, Shape, parse_arguments
 from chatspec.schema._signature import unwrap
-from chatspec.schema._walk import Place, Walker
+from chatspec.schema._walk import Place, Walker, children_of
 
 __all__ = [
-    "ANTHROPIC_STRICT",
-    "GEMINI",
-    "OPENAI_STRICT",
+    "CHAT_STRICT",
     "WRAPPER_KEY",
     "Dialect",
     "Injected",
@@ -19,7 +18,9 @@ __all__ = [
     "Place",
     "Shape",
     "Walker",
+    "children_of",
     "drop_nulls",
+    "mend",
     "parse_arguments",
     "required_keys",
     "tidy_text",

@@ -38,7 +38,7 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", 
 _NULL = {"type": "null"}
 _OR_PLAIN = "or pass strict=False."
 
-OPENAI_STRICT = Dialect(
+CHAT_STRICT = Dialect(
     _words("const pattern format minItems maxItems multipleOf")
     | _words("minimum maximum exclusiveMinimum exclusiveMaximum"),
     "allowed",
@@ -46,13 +46,6 @@ OPENAI_STRICT = Dialect(
     _LOOKAROUND,
     all_required=True,
 )
-ANTHROPIC_STRICT = Dialect(
-    _words("const pattern format default minItems"),
-    "refused",
-    _FORMATS | {"uri"},
-    _LOOKAROUND + r"|\\[1-9bB]|\{\d*,?\d{3,},?\}",
-)
-GEMINI = Dialect(_words("minimum maximum minItems maxItems prefixItems"), "optional", closed=False)
 
 
 def to_dialect(schema: Json, dialect: Dialect | None, label: str) -> Json:
@@ -254,7 +247,7 @@ def _nullable(schema: Json) -> Json:
 
 
 class _StrictLimits(_Restater):
-    """Adds OpenAI's limits on the size of a strict schema."""
+    """Adds Chat's limits on the size of a strict schema."""
 
     _LIMITS = (
         ("properties", 5000),

@@ -46,6 +46,18 @@ def resolve(root: Json, ref: str) -> Any:
     return node
 
 
+def children_of(node: Json) -> Iterator[Json]:
+    """Yield the schemas directly under a node, its definitions included."""
+    for keyword, value in node.items():
+        if keyword in _NAMED or keyword in ("$defs", "definitions"):
+            members = list(value.values()) if isinstance(value, dict) else []
+        elif keyword in _ONE or keyword in _MANY:
+            members = value if isinstance(value, list) else [value]
+        else:
+            continue
+        yield from (member for member in members if isinstance(member, dict))
+
+
 def refs_in(node: Any) -> Iterator[str]:
     """Yield the references under a node that has been through a `Walker`."""
     if isinstance(node, dict):

@@ -1,10 +1,11 @@
-"""Record what Anthropic's thinking was written for, as replies are stored."""
+"""Record what signed reasoning was written for, as replies are stored."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from chatspec.messages import Json, bind_thinking, extend_prefix, needs_binding, tools_digest
+from chatspec.messages import Binding, Json, needs_binding
+from chatspec.providers._binding import bind_to_prefix, extend_prefix
 from chatspec.state._entries import ASIDES
 from chatspec.state._log import BEFORE_ALL, Log, Mark, Tail, steadily
 from chatspec.state._settings import Settings
@@ -12,8 +13,7 @@ from chatspec.state._settings import Settings
 
 class _Request(NamedTuple):
     mark: Mark
-    window: list[Json]
-    tools: str
+    binding: Binding
 
 
 class _Prefix(NamedTuple):
@@ -32,8 +32,8 @@ class Binder:
         self._sent: _Request | None = None
         self._known: _Prefix | None = None
 
-    def note_request(self, mark: Mark, window: list[Json], tools: list[Json]) -> None:
-        self._sent = _Request(mark, window, tools_digest(tools))
+    def note_request(self, mark: Mark, binding: Binding) -> None:
+        self._sent = _Request(mark, binding)
 
     def bind(self, messages: list[Json]) -> None:
         for message in messages:
@@ -44,12 +44,13 @@ class Binder:
 
     def _bind(self, messages: list[Json], tail: Tail) -> None:
         sent = self._sent
-        if sent is not None and messages[0]["role"] == "assistant":
+        if sent is not None and needs_binding(messages[0]):
             tail.reach(sent.mark.seq)
             later = tail.after(sent.mark)
             if later is not None and all(e.message is None or e.kind in ASIDES for e in later):
-                bind_thinking(messages, extend_prefix("", sent.window), sent.tools)
-                return
+                messages[0]["provider_data"]["bound_to"] = sent.binding.copy()
+                if not any(map(needs_binding, messages)):
+                    return
         system, known = Settings.parse(tail).system_messages(), self._known
         if known is not None:
             tail.reach(known.mark.seq)
@@ -58,10 +59,10 @@ class Binder:
             tail.reach(0)
         digest = extend_prefix(known.digest, tail.messages(tail.since(known.mark.seq + 1)))
         self._known = _Prefix(system, tail.last_message(), digest)
-        bind_thinking(messages, digest)
+        bind_to_prefix(messages, digest)
 
 
 def bind_first(messages: list[Json], settings: Settings) -> None:
     """Bind the messages that start a thread."""
     if any(map(needs_binding, messages)):
-        bind_thinking(messages, extend_prefix("", settings.system_messages()))
+        bind_to_prefix(messages, extend_prefix("", settings.system_messages()))

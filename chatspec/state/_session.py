@@ -79,12 +79,12 @@ class Session:
         """Return the calls that are there to be run. Their reply is at hand, so nothing is read."""
         return open_calls(self._tail, rerun=self._rerun and is_resuming)
 
-    def window(self, instructions: Iterable[Json]) -> list[Json]:
+    def window(self, instructions: Iterable[Json], *, continued: bool) -> list[Json]:
         """Return what to send next, or raise `ConflictError` if the run has lost its turn."""
         if not self._is_fresh:
             self._tail.catch_up()
         self._is_fresh = False
-        window = window_of(self._tail, self._budget, instructions)
+        window = window_of(self._tail, self._budget, instructions, continued=continued)
         self.require_turn()
         if window.is_busy and not self._rerun:
             raise self._busy()

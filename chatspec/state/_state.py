@@ -12,7 +12,8 @@ from typing_extensions import Self
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
 from chatspec.errors import MessageError
 from chatspec.messages import Json, MessageLike, MessagesLike, ReplyFacts, as_params, pack
-from chatspec.providers import OnLoss, by_name
+from chatspec.providers import Format, OnLoss, ProviderName, by_name
+from chatspec.providers._format import write_request
 from chatspec.state import _edits as edits
 from chatspec.state._batch import open_calls
 from chatspec.state._binding import Binder, bind_first
@@ -34,13 +35,15 @@ from chatspec.state._settings import (
 from chatspec.state._sight import Sight, Sights, require_length
 from chatspec.state._store import Change, Entry, Order, Store, checked_id
 from chatspec.state._window import Window, tail_for, window_of
-from chatspec.thread import Budget
-from chatspec.tools import OnError, as_toolbox
+from chatspec.thread import Budget, Review
+from chatspec.tools import OnError, as_toolbox, offered_by
 from chatspec.tools._toolbox import runner_for
 from chatspec.types import MessageParam, ToolCallParam, ToolMessageParam, Usage
 
 if TYPE_CHECKING:
     from uuid import UUID
+
+    from chatspec.providers.chat import Server
 
 ThreadId: TypeAlias = "str | int | UUID"
 
@@ -297,16 +300,20 @@ class State:
         tools: Iterable[Any] | None = None,
         count: Callable[[Any], int] | None = None,
         shorten: bool = False,
-        server: str | None = None,
+        server: str | Server | None = None,
         on_loss: OnLoss = "raise",
     ) -> list[MessageParam]:
         """Return the thread repaired, trimmed and cleaned for a Chat server. Nothing is stored."""
         window = self._window(Budget(max_tokens, max_messages, tools, count, shorten))
-        return as_params(by_name("chat").sendable(window.messages, on_loss=on_loss, server=server))
+        thread = Review.of_repaired(window.messages)
+        body = write_request(
+            by_name("chat"), thread, server=server, on_loss=on_loss, may_be_empty=True
+        )
+        return as_params(body["messages"])
 
     def to_request(
         self,
-        provider: Any,
+        provider: ProviderName | Format,
         *,
         max_tokens: int | None = None,
         max_messages: int | None = None,
@@ -316,14 +323,13 @@ class State:
         **options: Any,
     ) -> dict[str, Any]:
         """Return the window as a provider's request body. `max_tokens` is the window's budget."""
-        module, tools = by_name(provider), list(tools or ())
-        name = module.__name__.rpartition(".")[2]
+        format, tools = by_name(provider), offered_by(tools)
         budget = Budget(max_tokens, max_messages, tools, count, shorten)
-        window = self._window(budget, continued=name == "responses")
-        request: Json = module.to_request(window.messages, tools=tools, **options)
-        if name == "anthropic":
-            self._binder.note_request(window.mark, window.messages, request.get("tools", []))
-        return request
+        window = self._window(budget, continued=bool(format.rules.continued_by))
+        body = write_request(format, Review.of_repaired(window.messages), tools=tools, **options)
+        if format.binding_of is not None:
+            self._binder.note_request(window.mark, format.binding_of(body))
+        return body
 
     def _window(self, budget: Budget, *, continued: bool = False) -> Window:
         own_ids = self._sights.watch()

@@ -17,7 +17,7 @@ from chatspec.state._log import Log, Mark, Rewritten, Tail, steadily
 from chatspec.state._reading import Reading
 from chatspec.state._settings import Settings
 from chatspec.state._store import Entry, Span
-from chatspec.thread import Budget, Sound, review
+from chatspec.thread import Budget, review
 
 _FIRST_PAGE = 64
 _HEAD = Span(stop=4)
@@ -75,7 +75,7 @@ def _window(tail: Tail, budget: Budget, instructions: list[Json], continued: boo
         window = budget.fit(thread, corrections)
         has_cut = window is not thread and len(reading.entries) > len(head) + 1
         if is_whole or has_cut:
-            return Window(Sound(window), tail.last_message(), bool(running))
+            return Window(window, tail.last_message(), bool(running))
         count *= 2
 
 

@@ -8,7 +8,18 @@ from operator import add
 from typing import Any, NamedTuple, cast
 
 from chatspec.errors import MessageError, StreamError, UsageError
-from chatspec.messages import REASONING_KEYS, Json, copy_json, reasoning_in, reply_message
+from chatspec.messages import (
+    REASONING_KEYS,
+    REASONING_LIST_KEY,
+    Json,
+    copy_json,
+    extras_of_chunk,
+    is_other_apis_event,
+    is_reasoning_part,
+    reasoning_in,
+    reasoning_part,
+    reply_message,
+)
 from chatspec.stream._fragments import (
     Calls,
     checked_index,
@@ -23,6 +34,7 @@ WHOLE_MESSAGE = "provider_message"
 """The key under which `to_chunks` ends a stream with its finished message, signatures and all."""
 
 _FIRST_WINS = ("id", "created", "model")
+_ENVELOPE_KEYS = {*_FIRST_WINS, "object", "usage", "error", "type", "system_fingerprint"}
 
 
 class CallDelta(NamedTuple):
@@ -53,6 +65,7 @@ class _Choice:
     def __init__(self) -> None:
         self.text: list[str] = []
         self.reasoning: dict[str, list[str]] = {}
+        self.signature = ""
         self.refusal: list[str] = []
         self.calls = Calls()
         self.others: dict[str, list[Any]] = {}
@@ -76,7 +89,7 @@ class _Choice:
         text = reasoning = refusal = ""
         calls = []
         for key, value in delta.items():
-            if value is None or key == "role":
+            if (not value and value != "") or key == "role":  # An SDK's own "unset" is false too.
                 continue
             if key == "content":
                 if type(value) is not str:
@@ -94,19 +107,20 @@ class _Choice:
                 self.refusal.append(refusal := expect(value, str, key))
             else:
                 self.others.setdefault(key, []).append(value := copy_json(value))
-                if key == "reasoning_details" and type(value) is list:
+                if key == REASONING_LIST_KEY and type(value) is list:
                     reasoning = reasoning or "".join(map(reasoning_in, value))
         return _new(Delta, (text, reasoning, refusal, tuple(calls)))
 
     def _add_parts(self, parts: list[Any]) -> tuple[str, str]:
-        """Mistral switches from strings to lists of parts while it thinks."""
+        """Some servers switch from strings to lists of parts while they reason."""
         text = thought = ""
         for part in parts:
             kind = expect(part, dict, "content").get("type")
             if kind == "text":
                 text += expect(part.get("text"), str, "text")
-            elif kind == "thinking":
+            elif is_reasoning_part(part):
                 thought += reasoning_in(part)
+                self.signature = part.get("signature") or self.signature
             else:
                 self.others.setdefault("content", []).append([part])
         if thought:
@@ -129,15 +143,21 @@ class _Choice:
         calls = sorted(self.calls.all, key=lambda call: call.order)
         text, refusal = "".join(self.text), "".join(self.refusal)
         others = {key: merged(key, pieces) for key, pieces in self.others.items()}
-        if isinstance(others.get("reasoning_details"), list):
-            others["reasoning_details"] = merged_details(others["reasoning_details"])
+        if isinstance(others.get(REASONING_LIST_KEY), list):
+            others[REASONING_LIST_KEY] = merged_details(others[REASONING_LIST_KEY])
         content: Any = text or ("" if self.text and not (calls or refusal) else None)
-        if "content" in others:
-            content = [{"type": "text", "text": text}] * bool(text) + others.pop("content")
+        reasoning = {key: "".join(pieces) for key, pieces in self.reasoning.items()}
+        if "content" in others or self.signature:
+            content = [{"type": "text", "text": text}] if text else []
+            content += others.pop("content", [])
+        if self.signature:  # It vouches for the part, which must therefore go back as one.
+            content.insert(
+                0, reasoning_part(reasoning.pop("reasoning_content", ""), self.signature)
+            )
         return {
             "content": content,
             "refusal": refusal,
-            **{key: "".join(pieces) for key, pieces in self.reasoning.items()},
+            **reasoning,
             "tool_calls": [call.whole(finished) for call in calls],
             **others,
         }
@@ -156,6 +176,8 @@ class StreamAccumulator:
         self._fields: Json = {}
         self._settled = {"choices", "object", "obfuscation"}
         self._count = 0
+        self._has_choices = False
+        self._foreign_keys: list[str] = []
 
     def feed(self, chunk: Any) -> Delta:
         """Take one chunk and return what is new. A server's error raises `StreamError`."""
@@ -163,10 +185,14 @@ class StreamAccumulator:
         new = _NOTHING
         try:
             data = fields_of(chunk)
+            if "choices" in data:
+                self._has_choices = True
+            else:
+                data = self._unwrapped(data)
             for key, value in data.items():
                 if value and key not in self._settled and value != self._fields.get(key):
-                    self._set_field(key, value, data)
-            error = data.get("error") or (data.get("object") == "error" and copy_json(data))
+                    self._set_field(key, value)
+            error = self._fields.get("error") or (data.get("object") == "error" and copy_json(data))
             choices = data.get("choices")
             if type(choices) is not list:
                 choices = expect(choices or [], list, "choices")
@@ -186,22 +212,35 @@ class StreamAccumulator:
         if error:
             error = self._fields.pop("error", error)
             detail = error.get("message") or error if isinstance(error, dict) else error
-            raise self._failure(f"The server failed in mid-stream: {detail}", error)
+            raise self._failure(f"The stream failed: {detail}", error)
         return new
 
-    def _set_field(self, key: str, value: Any, chunk: Json) -> None:
-        if key in ("type", "candidates") and "choices" not in chunk and "error" not in chunk:
-            if value == "ping":
-                return
+    def _unwrapped(self, data: Json) -> Json:
+        """Look at a chunk with no choices. Some SDKs wrap each chunk in an event."""
+        inner = data.get("data")
+        if isinstance(inner, dict) or hasattr(inner, "model_dump"):
+            data = fields_of(inner)
+        if is_other_apis_event(data):
             raise MessageError("it is no Chat chunk. Pass the stream through to_chunks.")
+        if "choices" in data:
+            self._has_choices = True
+        elif not self._foreign_keys and not data.keys() <= _ENVELOPE_KEYS:
+            self._foreign_keys = list(data)
+        return data
+
+    def _set_field(self, key: str, value: Any) -> None:
+        if key == "type" and value == "ping":
+            return
         value = self._fields[key] = copy_json(value)
         if key in _FIRST_WINS:
             self._settled.add(key)
-        elif key == "x_groq" and isinstance(value, dict) and value.get("usage"):
-            self._fields["usage"] = value["usage"]
+        self._fields |= extras_of_chunk(key, value)
 
     def completion(self) -> Completion:
         """Return the completion so far. `finish_reason` is None until a server gives one."""
+        if self._foreign_keys and not self._has_choices:
+            keys = ", ".join(map(str, self._foreign_keys[:8]))
+            raise StreamError(f"These are not Chat chunks: they have {keys}, and no choices.")
         result = {"id": "", "object": "chat.completion", "created": 0, "model": ""}
         try:
             result.update(copy_json(self._fields))

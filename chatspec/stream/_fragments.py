@@ -5,12 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from chatspec.errors import MessageError
-from chatspec.messages import CALL_TEXT_KEY, Json, copy_json, describe, encode, parse_object
+from chatspec.messages import (
+    CALL_TEXT_KEY,
+    STREAM_LABELS,
+    Json,
+    copy_json,
+    describe,
+    encode,
+    is_reasoning_fragment,
+    parse_object,
+)
 
 MAX_INDEX = 65_535
 
 _ALWAYS_PIECES = {"arguments", "data", "transcript", "text", "summary", "content"}
-_LABELS = {"id", "type", "name", "format", "channel", "signature", "thought_signature"}
+_LABELS = {"id", "type", "name", "format", *STREAM_LABELS}
 
 
 def fields_of(value: Any) -> Json:
@@ -62,14 +71,14 @@ def merged(key: str, pieces: list[Any]) -> Any:
 
 
 def merged_details(details: list[Any]) -> list[Any]:
-    """Join OpenRouter's reasoning fragments by type and index. Encrypted ones come whole."""
+    """Join the fragments of a reasoning list by type and index. Encrypted ones come whole."""
     groups: list[list[Any]] = []
     latest: dict[str, list[Any]] = {}
     for detail in details:
         fields = detail if isinstance(detail, dict) else {}
         key = repr((fields.get("type"), fields.get("index")))
         group = latest.get(key)
-        is_fragment = fields.get("type") in ("reasoning.text", "reasoning.summary")
+        is_fragment = is_reasoning_fragment(fields)
         # A signature closes its block, so text after it starts another.
         if not (group and is_fragment) or (group[-1].get("signature") and fields.get("text")):
             groups.append(group := [])

@@ -1,6 +1,6 @@
 """Check, repair and trim threads."""
 
-from chatspec.thread._repair import Problem, Review, Sound, check_messages, repair_messages, review
+from chatspec.thread._repair import Problem, Review, check_messages, repair_messages, review
 from chatspec.thread._tokens import estimate_tokens
 from chatspec.thread._trim import Budget, trim_messages
 
@@ -8,7 +8,6 @@ __all__ = [
     "Budget",
     "Problem",
     "Review",
-    "Sound",
     "check_messages",
     "estimate_tokens",
     "repair_messages",

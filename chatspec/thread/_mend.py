@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from chatspec.messages import Json, data_of, encode, is_blank, parse_object
 
 Report: TypeAlias = Callable[[str, str, str], None]
@@ -44,7 +46,7 @@ def is_plainly_sound(message: Json) -> bool:
 
 def mend(message: Json, report: Report) -> Json | None:
     """Return the message itself, a mended copy, or None if nothing is left of it."""
-    if has_surrogate(message):
+    if _cannot_be_encoded(message) if "provider_data" in message else has_surrogate(message):
         message = _replace_surrogates(message)
         _report_surrogate(report)
     role, content, calls = message["role"], message.get("content"), message.get("tool_calls")
@@ -72,7 +74,7 @@ def mend(message: Json, report: Report) -> Json | None:
 def _is_empty(message: Json) -> bool:
     if message["role"] != "assistant":
         return message["role"] not in ("tool", "function") and message["content"] == []
-    others = (message.get(key) for key in ("refusal", "audio", "function_call"))
+    others = (message.get(key) for key in ("refusal", "audio", "function_call", "images"))
     has_blocks = any("block" in slot for slot in data_of(message).get("layout", ()))
     return not has_blocks and all(map(is_blank, others))
 
@@ -97,6 +99,15 @@ def _mend_arguments(call: Json, report: Report) -> Json:
 def _report_surrogate(report: Report) -> None:
     fault = "The text holds half of a surrogate pair, which UTF-8 cannot encode."
     report("lone_surrogate", fault, "It became U+FFFD.")
+
+
+def _cannot_be_encoded(message: Json) -> bool:
+    """For data with many small strings, encoding it is faster than looking at each."""
+    try:
+        to_json(message)
+    except PydanticSerializationError:
+        return True
+    return False
 
 
 def has_surrogate(value: Any) -> bool:

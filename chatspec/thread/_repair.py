@@ -16,7 +16,8 @@ from chatspec.messages import (
     made_id,
     pack,
     parts_of,
-    void_thinking,
+    result_for,
+    with_prefix_changed,
 )
 from chatspec.thread._mend import is_plainly_sound, mend
 from chatspec.types import MessageParam
@@ -61,16 +62,17 @@ def repair_messages(messages: MessagesLike) -> tuple[list[MessageParam], list[Pr
     return as_params(repaired), problems
 
 
-class Sound(list[Json]):
-    """Messages that are packed, repaired and owned by whoever gets them, so need no second pass."""
-
-
 class Review(NamedTuple):
     """The repaired thread, the index that each of its messages came from, and the findings."""
 
     messages: list[Json]
     origins: list[int]
     findings: list[Finding]
+
+    @classmethod
+    def of_repaired(cls, messages: list[Json]) -> Review:
+        """Stand for messages that `review` gave, and that have at most been trimmed since."""
+        return cls(messages, list(range(len(messages))), [])
 
 
 class CallPlace(NamedTuple):
@@ -130,7 +132,7 @@ def review(
         findings.sort(key=lambda finding: finding.at)
         pairs = enumerate(zip(kept, messages, strict=False))
         changed = next((at for at, (new, old) in pairs if new is not old), len(kept))
-        kept[changed:] = void_thinking(kept[changed:])
+        kept[changed:] = with_prefix_changed(kept[changed:])
     return Review(kept, origins, findings)
 
 
@@ -216,7 +218,7 @@ class _Pairing:
                 fault = f"Call {call['id']!r} has no result{' yet' if pending else ''}."
                 self._report(turn.index, code, fault, "It was closed as interrupted.")
                 excuse = self._known.excuse(CallPlace(turn.index, position))
-                closing = {"role": "tool", "tool_call_id": call["id"], "content": excuse}
+                closing = result_for(call, excuse, is_error=True)
                 turn.results[position] = [(turn.index, closing)]
         placed = [(turn.index, turn.message)]
         for position, results in turn.results.items():

@@ -7,23 +7,24 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from chatspec.messages import (
+    OPAQUE_KEYS,
     Json,
     MessagesLike,
     call_name,
     call_text,
     copy_json,
     encode,
+    media_body,
     native_blocks,
     pack,
     reasoning_of,
 )
-from chatspec.tools import Tool
+from chatspec.tools import Tool, offered_by
 
 _PER_MESSAGE, _PER_CALL, _PER_TOOL, _TOOLS_PREAMBLE = 8, 8, 4, 60
 _MEDIA = {"image_url": 1600, "input_audio": 2000, "file": 3000}
 _LOW_DETAIL_IMAGE = 100
 _CHEAP = (string.ascii_lowercase + " ").encode()
-_OPAQUE_KEYS = {"signature", "thoughtSignature", "encrypted_content", "data", "result"}
 
 
 def estimate_tokens(messages: MessagesLike, *, tools: Iterable[Any] | None = None) -> int:
@@ -67,9 +68,9 @@ def _part_tokens(part: Json) -> int:
     kind = part["type"]
     if kind == "text":
         return text_tokens(part["text"]) + 1
-    if kind == "image_url" and part[kind].get("detail") == "low":
+    if kind == "image_url" and media_body(part).get("detail") == "low":
         return _LOW_DETAIL_IMAGE
-    if kind == "file" and (part[kind].get("file_data") or "").startswith("data:text/"):
+    if kind == "file" and (media_body(part).get("file_data") or "").startswith("data:text/"):
         return len(part[kind]["file_data"]) // 3  # Text is read in full, so its length counts.
     return _MEDIA.get(kind) or _data_tokens(part)
 
@@ -80,13 +81,15 @@ def _data_tokens(value: Any, opaque: bool = False) -> int:
         is_blob = len(value) > 200 and (opaque or value.startswith("data:")) and " " not in value
         return min(len(value) // 4, _MEDIA["image_url"]) if is_blob else text_tokens(value)
     if isinstance(value, dict):
-        return sum(1 + _data_tokens(item, key in _OPAQUE_KEYS) for key, item in value.items())
+        return sum(1 + _data_tokens(item, key in OPAQUE_KEYS) for key, item in value.items())
     return sum(map(_data_tokens, value)) if isinstance(value, list) else 0
 
 
 def tool_tokens(tools: Iterable[Any] | None) -> int:
     """Estimate tool definitions, which providers restate more briefly than JSON."""
-    definitions = [one if isinstance(one, (Mapping, Tool)) else Tool(one) for one in tools or ()]
+    definitions = [
+        one if isinstance(one, (Mapping, Tool)) else Tool(one) for one in offered_by(tools)
+    ]
     if not definitions:
         return 0
     size = len(encode(copy_json(definitions)))

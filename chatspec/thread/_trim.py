@@ -18,7 +18,7 @@ from chatspec.messages import (
     opens_turn,
     pack,
     parts_of,
-    void_thinking,
+    with_prefix_changed,
 )
 from chatspec.thread._tokens import message_tokens, tool_tokens
 from chatspec.types import MessageParam
@@ -108,7 +108,7 @@ class Budget:
         tokens = fixed + self._cost(messages[start:])
         if tokens > self._max_tokens:
             newest = self._shortened(messages[start:], fixed, tokens)
-            return messages[:head] + void_thinking(pinned[head:] + newest)
+            return messages[:head] + with_prefix_changed(pinned[head:] + newest)
 
         def extend(start: int, floor: int, is_start: Callable[[int], bool]) -> int:
             nonlocal tokens, size
@@ -125,10 +125,12 @@ class Budget:
 
         start = extend(start, floor, is_group)
         if start > floor:
-            return messages[:head] + void_thinking(pinned[head:] + messages[start:])
+            return messages[:head] + with_prefix_changed(pinned[head:] + messages[start:])
         # Earlier turns come whole, so that the window opens with a user message.
         start = head if user is None else extend(user, head, is_question)
-        return messages if start == head else messages[:head] + void_thinking(messages[start:])
+        return (
+            messages if start == head else messages[:head] + with_prefix_changed(messages[start:])
+        )
 
     def _shortened(self, group: list[Json], fixed: int, needed: int) -> list[Json]:
         """Find the longest that the results may be, by halving."""

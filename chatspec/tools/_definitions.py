@@ -12,6 +12,7 @@ from chatspec.messages import Json, check_provider_data, copy_json, describe
 
 _LEGAL = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _PORTABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_PORTABLE_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _SCHEMA_KEYS = ("input_schema", "inputSchema", "parametersJsonSchema", "parameters_json_schema")
 
 
@@ -22,6 +23,39 @@ def portable_name(name: str) -> str:
     stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     stem = stem if re.match("[A-Za-z_]", stem) else f"_{stem}"
     return f"{stem[:55]}_{zlib.crc32(name.encode('utf-8', 'replace')):08x}"
+
+
+def portable_property(name: str) -> str:
+    """Return a parameter name that every provider takes."""
+    return name if _PORTABLE_PROPERTY.fullmatch(name) else portable_name(name)
+
+
+def with_portable_properties(schema: Json, pattern: str) -> Json:
+    """Rename the parameters that a provider would refuse. A `Tool` knows them by both names."""
+    properties = schema.get("properties")
+    if not isinstance(properties, dict):
+        return schema
+    names = {
+        name: portable_property(name) for name in properties if not re.fullmatch(pattern, name)
+    }
+    if not names:
+        return schema
+    renamed = {
+        **schema,
+        "properties": {names.get(name, name): properties[name] for name in properties},
+    }
+    if isinstance(schema.get("required"), list):
+        renamed["required"] = [names.get(str(name), name) for name in schema["required"]]
+    return renamed
+
+
+def is_providers_own(given: object) -> bool:
+    """Tell the definition of a tool that is neither a function nor a custom tool."""
+    if hasattr(given, "model_dump") and not isinstance(given, type) and not callable(given):
+        given = copy_json(given)
+    if not isinstance(given, Mapping) or not given:
+        return False
+    return read_definition(given).get("type") not in ("function", "custom")
 
 
 def legal_name(name: str) -> str:

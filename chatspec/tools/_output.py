@@ -6,13 +6,24 @@ import re
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar, cast, get_origin, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, get_origin, overload
 
 from pydantic_core import from_json
 
 from chatspec.errors import OutputError, RefusalError, SchemaError, ToolCallError, TruncatedError
-from chatspec.messages import Json, MessageLike, copy_json, only_choice, pack, refusal_of, text_of
-from chatspec.schema import OPENAI_STRICT, WRAPPER_KEY, InvalidJSON, Shape, to_dialect
+from chatspec.messages import (
+    OUT_OF_TOKENS,
+    Json,
+    MessageLike,
+    answer_of,
+    copy_json,
+    facts_of,
+    failure_of,
+    only_choice,
+    pack,
+    refusal_of,
+)
+from chatspec.schema import CHAT_STRICT, WRAPPER_KEY, InvalidJSON, Shape, to_dialect
 from chatspec.tools._definitions import choose_name
 from chatspec.types import JSONSchemaFormat
 
@@ -58,7 +69,7 @@ def convert_to_response_format(
     A type that is no object is wrapped in one, which `parse_response` takes off again.
     """
     body = source_format(answer_type, name)
-    body["schema"] = to_dialect(body["schema"], OPENAI_STRICT if strict else None, body["name"])
+    body["schema"] = to_dialect(body["schema"], CHAT_STRICT if strict else None, body["name"])
     return cast(JSONSchemaFormat, {"type": "json_schema", "json_schema": body | {"strict": strict}})
 
 
@@ -76,10 +87,12 @@ def parse_response(reply: MessageLike, answer_type: Any, /) -> Any:
     [1, 2]
     """
     shape = _shape_of(answer_type)
-    raw, refusal, finish = _read_reply(reply)
+    raw, refusal, finish, failure = _read_reply(reply)
+    if failure:
+        raise OutputError(failure, raw)
     if refusal or finish == "content_filter":
         raise RefusalError(f"The model refused: {refusal or finish}", refusal or raw)
-    if finish in ("length", "model_length"):
+    if finish in OUT_OF_TOKENS:
         raise TruncatedError("The reply reached the token limit. Raise the limit.", raw)
     text = _unfenced(raw)
     if shape.wrapped and not _is_wrapped(text):  # A server may not enforce the format.
@@ -102,7 +115,7 @@ def parse_partial(reply: MessageLike, answer_type: Any = None, /) -> Any:
     >>> parse_partial('{"title": "The Tem')
     {'title': 'The Tem'}
     """
-    text = _unfenced(_read_reply(reply)[0])
+    text = _unfenced(_read_reply(reply).answer)
     try:
         data = from_json(text, allow_partial="trailing-strings", allow_inf_nan=False)
     except (ValueError, TypeError):
@@ -111,13 +124,21 @@ def parse_partial(reply: MessageLike, answer_type: Any = None, /) -> Any:
     return data.get(WRAPPER_KEY) if wrapped and isinstance(data, dict) else data
 
 
-def _read_reply(reply: Any) -> tuple[str, str, Any]:
+class _Reply(NamedTuple):
+    answer: str
+    refusal: str = ""
+    finish_reason: str | None = None
+    failure: str | None = None
+
+
+def _read_reply(reply: Any) -> _Reply:
     if isinstance(reply, str):
-        return reply, "", None
+        return _Reply(reply)
     data = copy_json(reply.completion() if hasattr(type(reply), "completion") else reply)
     message = pack([data])[0]
     choice = only_choice(data) if "choices" in data else data
-    return text_of(message), refusal_of(message), choice.get("finish_reason") or None
+    finish_reason = facts_of(data, choice).finish_reason
+    return _Reply(answer_of(message), refusal_of(message), finish_reason, failure_of(choice))
 
 
 def _unfenced(text: str) -> str:

@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 from chatspec._core.drivers import BLOCKING, Driver, Where
 from chatspec.errors import StoreError, ToolCallError, ToolError, UsageError
-from chatspec.messages import Json, call_name, call_text
+from chatspec.messages import Json, call_name, call_text, result_for
 from chatspec.tools._results import to_content
 from chatspec.tools._tool import Tool
 from chatspec.tools._withheld import not_run
@@ -141,7 +141,7 @@ class Runner:
         return await self.driver.in_tool_thread(partial(self._run, job))
 
     async def _decline(self, index: int, call: Json, text: str) -> Json | None:
-        result = _result(call, text)
+        result = result_for(call, text, is_error=True)
         decline = partial(self.ledger.decline, index, result)
         return result if await self.driver.store(decline, self.ledger.where) else None
 
@@ -185,22 +185,22 @@ class Runner:
 
     async def _conclude(self, job: _Job, driver: Driver, outcome: Any) -> Json:
         try:
-            result = _result(job.call, await self._content(job, driver, outcome))
+            result = await self._result(job, driver, outcome)
         except BaseException:
             await self._abandon(job, driver, has_started=True)
             raise
         await driver.store(partial(self.ledger.keep, job.position, result), self.ledger.where)
         return result
 
-    async def _content(self, job: _Job, driver: Driver, outcome: Any) -> Any:
+    async def _result(self, job: _Job, driver: Driver, outcome: Any) -> Json:
         if isinstance(outcome, _Failure):
-            return outcome.text
+            return result_for(job.call, outcome.text, is_error=True)
         try:
             if self.after is not None:
                 outcome = await self._through(self.after, driver, job.tool, outcome)
-            return to_content(outcome)
+            return result_for(job.call, to_content(outcome))
         except Exception as error:
-            return self._explain(job.call, error)
+            return result_for(job.call, self._explain(job.call, error), is_error=True)
 
     async def _abandon(self, job: _Job, driver: Driver, *, has_started: bool) -> None:
         abandon = partial(self.ledger.abandon, job.position, has_started=has_started)
@@ -219,10 +219,6 @@ class Runner:
 
 class _Failure(NamedTuple):
     text: str
-
-
-def _result(call: Json, content: Any) -> Json:
-    return {"role": "tool", "tool_call_id": call["id"], "content": content}
 
 
 def _most_urgent(failures: list[Exception]) -> Exception:

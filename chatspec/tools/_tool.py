@@ -11,9 +11,9 @@ from typing_extensions import ParamSpec, TypeVar
 
 from chatspec._core.drivers import ASYNC, Driver, refuse_awaitable
 from chatspec.errors import SchemaError, ToolCallError, UsageError
-from chatspec.messages import Json, copy_json
+from chatspec.messages import Json, copy_json, encode, parse_object
 from chatspec.schema import (
-    OPENAI_STRICT,
+    CHAT_STRICT,
     InvalidJSON,
     Shape,
     parse_arguments,
@@ -21,7 +21,7 @@ from chatspec.schema import (
     to_dialect,
     unwrap,
 )
-from chatspec.tools._definitions import choose_name, read_definition
+from chatspec.tools._definitions import choose_name, portable_property, read_definition
 from chatspec.tools._hand_written import HandWritten, ToolInterface, instantiate
 from chatspec.types import ToolParam
 
@@ -126,8 +126,9 @@ class Tool(Generic[P, R]):
         self._original = {**self._original, kind: body}
         self._is_derived = strict or getattr(self, "_is_derived", False)
         self._definition = self._original
+        self._real_names = _real_names(body.get("parameters") or {})
         if self._is_derived and kind == "function":
-            parameters = to_dialect(body.get("parameters") or {}, OPENAI_STRICT, self.name)
+            parameters = to_dialect(body.get("parameters") or {}, CHAT_STRICT, self.name)
             self._definition = {**self._original, kind: {**body, "parameters": parameters}}
 
     @property
@@ -140,10 +141,6 @@ class Tool(Generic[P, R]):
 
     def __chatspec_wire__(self) -> Json:
         return self._definition
-
-    def source_definition(self) -> tuple[Json, bool]:
-        """For converters: the definition before any dialect, and whether strict needs deriving."""
-        return self._original, self._is_derived
 
     def call(self, arguments: Arguments, *, context: Any = None) -> R:
         """Validate JSON text or a dict, call the function and return its result.
@@ -184,6 +181,8 @@ class Tool(Generic[P, R]):
                 arguments = _to_text(arguments)
             elif not arguments.strip() and self._original["type"] == "function":
                 arguments = "{}"
+            if self._real_names:
+                arguments = _with_real_names(arguments, self._real_names)
             return parse(arguments) if parse else self._binder.parse(arguments)
         except InvalidJSON as error:
             raise ToolCallError(f"Invalid arguments for {self.name}: {error}") from None
@@ -201,6 +200,20 @@ async def _collected(items: AsyncIterable[Any]) -> list[Any]:
     return [item async for item in items]
 
 
+def _real_names(schema: Json) -> dict[str, str]:
+    """Return the parameters that some providers know by another name, by that name."""
+    properties = schema.get("properties")
+    names = properties if isinstance(properties, dict) else ()
+    return {alias: name for name in names if (alias := portable_property(name)) != name}
+
+
+def _with_real_names(text: str, real_names: dict[str, str]) -> str:
+    given = parse_object(text)
+    if given is None or given.keys().isdisjoint(real_names):
+        return text
+    return encode({real_names.get(name, name): value for name, value in given.items()}).decode()
+
+
 def _to_text(arguments: Any) -> str:
     try:
         if isinstance(arguments, bytes):
@@ -215,17 +228,22 @@ def convert_to_tool(
 ) -> ToolParam:
     """Return the Chat definition of a function, class, `Tool` or existing definition.
 
-    `strict=True` gives a schema for OpenAI's strict mode, or a `SchemaError` with the way out.
+    `strict=True` gives a schema for Chat's strict mode, or a `SchemaError` with the way out.
     """
     return Tool(obj, name=name, description=description, strict=strict).definition
 
 
-def index_tools(objs: Iterable[Any], strict: bool) -> dict[str, Tool[..., Any]]:
-    """Return tools by name, refusing two of one name."""
+def listed_tools(objs: Iterable[Any]) -> list[Any]:
+    """Refuse a single tool, which might otherwise be iterated over."""
     if isinstance(objs, (Mapping, str)) or not isinstance(objs, Iterable) or isinstance(objs, type):
         raise SchemaError("expected a list of tools. Put a single one in a list.")
+    return list(objs)
+
+
+def index_tools(objs: Iterable[Any], strict: bool) -> dict[str, Tool[..., Any]]:
+    """Return tools by name, refusing two of one name."""
     tools: dict[str, Tool[..., Any]] = {}
-    for obj in objs:
+    for obj in listed_tools(objs):
         made = obj if isinstance(obj, Tool) and not strict else Tool(obj, strict=strict)
         if made.name in tools:
             raise SchemaError(f"two tools are named {made.name!r}. Rename one: Tool(..., name=).")

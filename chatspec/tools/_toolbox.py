@@ -7,10 +7,10 @@ from typing import Any
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
 from chatspec.errors import require_choice
-from chatspec.messages import MessageLike, ReplyFacts, pack
-from chatspec.tools._definitions import portable_name
+from chatspec.messages import Json, MessageLike, ReplyFacts, copy_json, pack
+from chatspec.tools._definitions import is_providers_own, portable_name
 from chatspec.tools._runner import Hook, Ledger, OnError, Runner
-from chatspec.tools._tool import Tool, index_tools
+from chatspec.tools._tool import Tool, index_tools, listed_tools
 from chatspec.tools._withheld import withheld_calls
 from chatspec.types import ToolMessageParam, ToolParam
 
@@ -19,15 +19,18 @@ class Toolbox:
     """Tools with distinct names: their definitions, and the answers to calls of them.
 
     A tool's unexpected exception is logged, and answered without its text, which may hold
-    secrets. `on_error="raise"` raises it instead.
+    secrets. `on_error="raise"` raises it instead. A provider's own tool definition, such as a web
+    search, is only passed on.
     """
 
     def __init__(
         self, tools: Iterable[Any], *, strict: bool = False, on_error: OnError = "answer"
     ) -> None:
         require_choice("on_error", on_error, "answer", "raise")
-        self._tools = index_tools(tools, strict)
-        # Gemini is sent another name for a tool whose own starts with a digit.
+        given = listed_tools(tools._offered() if isinstance(tools, Toolbox) else tools)
+        self._providers_own: list[Json] = [copy_json(one) for one in given if is_providers_own(one)]
+        self._tools = index_tools([one for one in given if not is_providers_own(one)], strict)
+        # Some providers are sent another name for a tool whose own starts with a digit.
         self._aliases = {
             portable_name(name): one for name, one in self._tools.items()
         } | self._tools
@@ -36,7 +39,10 @@ class Toolbox:
     @property
     def definitions(self) -> list[ToolParam]:
         """Fresh copies of the definitions, for Chat's `tools`."""
-        return [one.definition for one in self]
+        return [*(one.definition for one in self), *copy_json(self._providers_own)]
+
+    def _offered(self) -> list[Any]:
+        return [*self._tools.values(), *self._providers_own]
 
     def __iter__(self) -> Iterator[Tool[..., Any]]:
         return iter(self._tools.values())
@@ -91,3 +97,8 @@ def runner_for(
 def as_toolbox(tools: Iterable[Any]) -> Toolbox:
     """Take a `Toolbox` as it is, or make one."""
     return tools if isinstance(tools, Toolbox) else Toolbox(tools)
+
+
+def offered_by(tools: Iterable[Any] | None) -> list[Any]:
+    """Return all that a request offers. Iterating over a toolbox gives only what it can run."""
+    return tools._offered() if isinstance(tools, Toolbox) else list(tools or ())

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from chatspec.messages import Json, ReplyFacts, call_text, data_of, parse_object, refusal_of
-
-_FINISHED = ("stop", "tool_calls", "function_call", "tool_use", "end_turn", "eos", "eos_token")
+from chatspec.messages import (
+    FINISHED,
+    Json,
+    ReplyFacts,
+    call_text,
+    data_of,
+    parse_object,
+    refusal_of,
+)
 
 
 def not_run(reason: str) -> str:
@@ -28,7 +34,7 @@ def withheld_calls(message: Json, facts: ReplyFacts | None) -> dict[int, str]:
     reasons = {}
     for index, call in enumerate(calls):
         if data_of(call).get("must_not_run"):
-            reasons[index] = "its arguments broke the schema"
+            reasons[index] = "the provider marked it as invalid or incomplete"
         elif facts is not None and not _is_whole(call, facts.finish_reason):
             reasons[index] = f"the reply was cut off ({facts.finish_reason or 'no finish reason'})"
     return reasons
@@ -37,4 +43,4 @@ def withheld_calls(message: Json, facts: ReplyFacts | None) -> dict[int, str]:
 def _is_whole(call: Json, finish_reason: str | None) -> bool:
     if finish_reason is None:
         return parse_object(call_text(call)) is not None
-    return finish_reason.lower() in _FINISHED
+    return finish_reason.lower() in FINISHED

@@ -126,7 +126,7 @@ class SystemMessageParam(TypedDict):
 
 
 class DeveloperMessageParam(TypedDict):
-    """Instructions, in the role that OpenAI's reasoning models use."""
+    """Instructions, in the role that reasoning models use."""
 
     role: Literal["developer"]
     content: str | Items

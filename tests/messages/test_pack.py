@@ -10,7 +10,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from chatspec import MessageError, dump_messages, load_messages, pack_messages, unpack_messages
-from chatspec.messages import MAX_DEPTH
+from chatspec.messages import MAX_DEPTH, checksum, laid_out
 from tests.build import call, calling, chunk, completion, json_values, result, valid_threads
 
 ODD = [
@@ -114,7 +114,7 @@ def test_blank_placeholders_are_dropped_from_a_reply():
         ({"role": [], "content": ""}, "$[1].role"),
         ({"role": "user", "content": None}, "$[1].content"),
         (
-            {"role": "user", "content": [{"type": "image_url", "image_url": "u"}]},
+            {"role": "user", "content": [{"type": "image_url", "image_url": 7}]},
             "$[1].content[0].image_url",
         ),
         ({"role": "tool", "content": ""}, "$[1].tool_call_id"),
@@ -180,3 +180,14 @@ def test_the_nesting_limit_is_the_same_for_reading_and_writing():
 def test_text_that_is_no_history_is_refused(text):
     with pytest.raises(MessageError):
         load_messages(text)
+
+
+@given(st.lists(st.sampled_from("btc"), max_size=6), st.lists(st.sampled_from("xyz"), max_size=3))
+def test_the_quick_way_to_fill_a_layout_agrees_with_the_careful_one(kinds, ids):
+    slots = {"b": lambda n: {"block": {"n": n}}, "t": lambda n: {"text": 1}}
+    names = iter("xyzxyz")
+    layout = [slots.get(kind, lambda n: {"call": next(names)})(n) for n, kind in enumerate(kinds)]
+    text = "abcdef"[: kinds.count("t")]
+    data = {"layout": layout, "checksum": checksum(text)}
+    message = calling(*map(call, ids), content=text) | {"provider_data": data}
+    assert laid_out(message) == laid_out(message | {"refusal": None})

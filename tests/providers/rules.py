@@ -57,3 +57,22 @@ def gemini(body):
         assert all(re.fullmatch(r"[A-Za-z_][\w.:-]*", one["name"]) for one in calls)
         previous = content["role"]
     assert not awaited
+
+
+def bedrock(body):
+    awaited, ids, names = [], [], []
+    for position, message in enumerate(body["messages"]):
+        blocks = message["content"]
+        assert blocks and message["role"] == ("user", "assistant")[position % 2]
+        assert all(len(block) == 1 and block.get("text", "x").strip() for block in blocks)
+        results = [block["toolResult"] for block in blocks if "toolResult" in block]
+        assert sorted(one["toolUseId"] for one in results) == sorted(awaited)
+        assert all(one["content"] for one in results)
+        assert not results or all(block.keys() & {"toolResult", "cachePoint"} for block in blocks)
+        documents = [block["document"]["name"] for block in blocks if "document" in block]
+        assert not documents or any("text" in block for block in blocks)
+        awaited = [block["toolUse"]["toolUseId"] for block in blocks if "toolUse" in block]
+        ids, names = ids + awaited, names + documents
+    assert_distinct(ids, r"[\w.:-]{1,64}")
+    assert_distinct(names, r"[A-Za-z0-9()\[\]-]+( [A-Za-z0-9()\[\]-]+)*")
+    assert not awaited and (not ids or body["toolConfig"]["tools"])

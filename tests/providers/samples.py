@@ -165,6 +165,57 @@ def gemini_events(reply):
     }
 
 
-REPLIES = {"anthropic": anthropic, "responses": responses, "gemini": gemini}
-EVENTS = {"anthropic": anthropic_events, "responses": responses_events, "gemini": gemini_events}
-TURNS = {"chat": "messages", "anthropic": "messages", "responses": "input", "gemini": "contents"}
+def bedrock(calls=True):
+    content = [
+        {"reasoningContent": {"reasoningText": {"text": "Hmm.", "signature": SIGNATURE}}},
+        {"text": "Looking."},
+        {"toolUse": {"toolUseId": "tooluse_1", "name": "weather", "input": ARGUMENTS}},
+    ]
+    return {
+        "output": {
+            "message": {"role": "assistant", "content": content if calls else [{"text": "Sunny."}]}
+        },
+        "stopReason": "tool_use" if calls else "end_turn",
+        "usage": {
+            "inputTokens": 3,
+            "cacheReadInputTokens": 7,
+            "outputTokens": 5,
+            "totalTokens": 15,
+        },
+        "metrics": {"latencyMs": 1},
+    }
+
+
+def bedrock_events(reply):
+    yield {"messageStart": {"role": "assistant"}}
+    for index, block in enumerate(reply["output"]["message"]["content"]):
+        at = {"contentBlockIndex": index}
+        if use := block.get("toolUse"):
+            start = {"toolUse": {key: use[key] for key in use if key != "input"}}
+            yield {"contentBlockStart": {**at, "start": start}}
+            deltas = [{"toolUse": {"input": one}} for one in json.dumps(use["input"])]
+        elif "text" in block:
+            deltas = [{"text": one} for one in block["text"]]
+        else:
+            thought = block["reasoningContent"].get("reasoningText", block["reasoningContent"])
+            deltas = [{"reasoningContent": {key: thought[key]}} for key in thought]
+        yield from ({"contentBlockDelta": {**at, "delta": one}} for one in deltas)
+        yield {"contentBlockStop": at}
+    yield {"messageStop": {"stopReason": reply["stopReason"]}}
+    yield {"metadata": {key: reply[key] for key in ("usage", "metrics")}}
+
+
+REPLIES = {"bedrock": bedrock, "anthropic": anthropic, "responses": responses, "gemini": gemini}
+EVENTS = {
+    "bedrock": bedrock_events,
+    "anthropic": anthropic_events,
+    "responses": responses_events,
+    "gemini": gemini_events,
+}
+TURNS = {
+    "bedrock": "messages",
+    "chat": "messages",
+    "anthropic": "messages",
+    "responses": "input",
+    "gemini": "contents",
+}

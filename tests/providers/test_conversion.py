@@ -36,6 +36,8 @@ def answered(name, reply=None):
 def blocks_of(name, reply):
     if name == "gemini":
         return reply["candidates"][0]["content"]["parts"]
+    if name == "bedrock":
+        return reply["output"]["message"]["content"]
     return reply["content" if name == "anthropic" else "output"]
 
 
@@ -106,15 +108,21 @@ def test_a_stream_gives_what_the_whole_response_gives(name):
 def test_a_stream_that_stops_anywhere_is_unfinished_yet_sendable(name):
     module, events = by_name(name), list(EVENTS[name](REPLIES[name]()))
     for end in range(1, len(events) - 2):
-        completion = accumulate(module.to_chunks(events[:end]))
+        if name == "gemini":  # It has no closing event.
+            completion = accumulate(module.to_chunks(events[:end]))
+        else:
+            with pytest.raises(StreamError, match="closing event") as caught:
+                accumulate(module.to_chunks(events[:end]))
+            completion = caught.value.partial
         assert completion["choices"][0]["finish_reason"] is None
         for one in completion["choices"][0]["message"].get("tool_calls", ()):
             assert one["function"]["arguments"] != "{}"
         getattr(rules, name)(State(["Hi", completion, "Well?"]).to_request(name))
+    failure = {"type": "error", "error": {"message": "boom"}}
+    if name == "bedrock":
+        failure = {"throttlingException": {"message": "boom"}}
     with pytest.raises(StreamError, match="boom") as caught:
-        accumulate(
-            module.to_chunks([*events[:-2], {"type": "error", "error": {"message": "boom"}}])
-        )
+        accumulate(module.to_chunks([*events[:-2], failure]))
     assert caught.value.partial["choices"][0]["message"]["content"] == "Looking."
 
 
@@ -164,7 +172,13 @@ def test_requests_obey_the_rules_and_earlier_turns_never_change(name, messages):
     for end in range(1, len(messages)):
         if messages[end]["role"] != "tool":
             earlier = module.to_request(messages[:end])
-            assert earlier == whole | {TURNS[name]: whole[TURNS[name]][: len(earlier[TURNS[name]])]}
+            turns, count = whole[TURNS[name]], len(earlier[TURNS[name]])
+            if name == "bedrock":  # Neighbours merge, so the last turn may grow.
+                last = earlier["messages"][-1]["content"]
+                assert earlier["messages"][:-1] == turns[: count - 1]
+                assert last == turns[count - 1]["content"][: len(last)]
+            else:
+                assert earlier == whole | {TURNS[name]: turns[:count]}
     assert module.to_request(**module.from_request(whole)) == whole
 
 
@@ -213,7 +227,7 @@ def test_media_survive_in_user_messages_and_results(name):
     messages = [user(IMAGE, PDF), calling(call("a"), call("b")), result("a", [IMAGE]), result("b")]
     getattr(rules, name)(request := by_name(name).to_request(messages))
     assert (json.dumps(request).count("R0lGODlh"), json.dumps(request).count("JVBERi0=")) == (2, 1)
-    back = by_name(name).from_request(request)["messages"][0]["content"]
+    back = by_name(name).from_request(request)["messages"][0]["content"][-2:]
     assert (back[0]["image_url"]["url"], back[1]["file"]["file_data"]) == (
         IMAGE["image_url"]["url"],
         PDF["file"]["file_data"],
@@ -269,6 +283,9 @@ def test_choices_tools_and_formats_come_back(name, choice):
     found = by_name(name).from_request(
         by_name(name).to_request("Hi", tools=tools, tool_choice=choice, response_format=written)
     )
+    if (name, choice) == ("bedrock", "none"):  # It can only leave the tools out.
+        assert "tools" not in found
+        return
     assert found["tool_choice"] == choice
     assert found["tools"][0]["function"].items() >= tools[0]["function"].items()
     assert found["response_format"]["json_schema"]["schema"] == schema

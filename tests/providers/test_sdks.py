@@ -12,10 +12,12 @@ from google import genai
 from pydantic import TypeAdapter
 
 from chatspec import Agent, State, accumulate, audio_part, file_part, image_part
-from chatspec.providers import NAMES, by_name, gemini
+from chatspec.providers import by_name, gemini
 from chatspec.testing import ScriptedModel
 from tests.providers import rules, samples
 from tests.providers.test_conversion import answered, user
+
+NAMES = ("chat", "responses", "anthropic", "gemini")  # test_bedrock.py has boto3.
 
 
 def weather(city: str) -> str:
@@ -134,7 +136,7 @@ def test_requests_pass_the_sdks_own_types(name):
     assert checked.keys() >= request.keys()
 
 
-@pytest.mark.parametrize("name", samples.REPLIES)
+@pytest.mark.parametrize("name", NAMES[1:])
 @pytest.mark.parametrize("stream", [False, True])
 def test_sdk_objects_read_like_the_wire(name, stream):
     module, server = by_name(name), Server(name)

@@ -100,10 +100,10 @@ def test_a_states_window_is_that_of_the_whole_thread(parts, damage, allowed):
         one for one in damage if one["role"] != "tool"
     ]
     try:
-        expected = chat.sendable(trim_messages(repair_messages(messages)[0], max_messages=allowed))
+        expected = trim_messages(repair_messages(messages)[0], max_messages=allowed)
     except BudgetError:
         return
-    assert State(messages).window(max_messages=allowed) == expected
+    assert State(messages).window(max_messages=allowed) == chat.to_request(expected)["messages"]
 
 
 def test_a_late_reminder_or_a_paused_turn_does_not_displace_the_newest_group():

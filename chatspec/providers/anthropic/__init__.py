@@ -1,101 +1,85 @@
-"""Anthropic's Messages API."""
+"""Anthropic's Messages API. Thinking that was written for another prefix is left out."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any
+from chatspec.messages import Binding, Json, data_of, needs_binding
+from chatspec.providers._binding import bind_to_prefix, tools_digest
+from chatspec.providers._format import Format
+from chatspec.providers._rules import Rules
+from chatspec.providers.anthropic import _reader as reader
+from chatspec.providers.anthropic._events import AnthropicEvents
+from chatspec.providers.anthropic._prefix import SentPrefix
+from chatspec.providers.anthropic._schemas import PROPERTY_PATTERN, STRICT
+from chatspec.providers.anthropic._writer import write
 
-from chatspec.messages import (
-    Json,
-    MessagesLike,
-    bind_thinking,
-    extend_prefix,
-    needs_binding,
-    pack,
-    tools_digest,
-)
-from chatspec.providers._adapter import Model
-from chatspec.providers._reading import at, plain, rest
-from chatspec.providers._writing import OnLoss, require_turns
-from chatspec.providers.anthropic._reader import AnthropicEvents, read_request, read_response
-from chatspec.providers.anthropic._writer import AnthropicWriter
-from chatspec.stream import pipe
-from chatspec.thread import review
-from chatspec.types import Completion
+__all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request"]
 
-__all__ = ["adapt", "from_request", "from_response", "to_chunks", "to_request"]
+_CHAT_PARTS = ("image_url", "input_audio", "file", "refusal", "native")
 
 
-def to_request(
-    messages: MessagesLike,
-    *,
-    tools: Iterable[Any] | None = None,
-    tool_choice: Any = None,
-    parallel_tool_calls: bool | None = None,
-    response_format: Any = None,
-    on_loss: OnLoss = "raise",
-) -> dict[str, Any]:
-    """Return a request body, less the model, `max_tokens` and sampling settings.
-
-    Thinking that was written for another system prompt, tools or earlier turns is left out.
-    """
-    writer = AnthropicWriter(on_loss)
-    definitions = writer.definitions(tools)
-    choice = writer.tool_choice(tool_choice, parallel_tool_calls, definitions)
-    system, turns = writer.messages(messages, definitions)
-    return rest(
-        {
-            "system": system,
-            "messages": require_turns(turns, writer.target),
-            "tools": definitions or None,
-            "tool_choice": choice,
-            "output_config": response_format and writer.output_config(response_format),
-        }
-    )
-
-
-def from_request(body: Any) -> dict[str, Any]:
-    """Return the keyword arguments for any provider's `to_request`."""
-    with at():
-        found = read_request(plain(body))
+def _read_request(body: Json) -> Json:
+    found = reader.read_request(body)
     if any(map(needs_binding, found["messages"])):
-        bind_thinking(found["messages"], "", _tools_sent(found))
+        tools = _body_of({**found, "messages": ["-"]}).get("tools", ())
+        bind_to_prefix(found["messages"], "", tools_digest(tools))
     return found
 
 
-def from_response(response: Any, *, sent: Json | None = None) -> Completion:
-    """Return a message, as a dict or an SDK object, as a Chat completion.
-
-    `sent` is the keyword arguments that `to_request` was given, with `messages`. It lets later
-    requests notice a changed prefix. `State` and `Agent` see to that themselves.
-    """
-    with at():
-        completion = read_response(plain(response))
-    reply: Any = completion["choices"][0]["message"]
-    if sent is not None and needs_binding(reply):
-        prefix = extend_prefix("", review(pack(sent["messages"])).messages)
-        bind_thinking([reply], prefix, _tools_sent(sent))
-    return completion
+def _binding_of(sent: Json) -> Binding:
+    body = sent if _is_body(sent) else _body_of(sent)
+    prefix = SentPrefix(body.get("system")).digest(body["messages"])
+    return {"sent": prefix, "tools": tools_digest(body.get("tools") or ())}
 
 
-def to_chunks(events: Any, *, sent: Json | None = None) -> Any:
-    """Yield stream events as Chat chunks. The result is async if `events` is."""
-    return pipe(events, AnthropicEvents(partial(from_response, sent=sent)))
+def _body_of(keywords: Json) -> Json:
+    options = {key: keywords.get(key) for key in ("tools", "tool_choice")}
+    return to_request(keywords["messages"], on_loss="drop", **options)
 
 
-def _tools_sent(sent: Json) -> str:
-    writer = AnthropicWriter("drop")
-    definitions = writer.definitions(sent.get("tools"))
-    writer.tool_choice(sent.get("tool_choice"), None, definitions)
-    return tools_digest(definitions)
+def _is_body(sent: Json) -> bool:
+    """Tell a request body from the keyword arguments of `to_request`. Both have `messages`."""
+    tools, messages = sent.get("tools") or [], sent["messages"]
+    if type(tools) is not list or type(messages) is not list:
+        return False
+    for tool in tools:
+        if type(tool) is not dict or not tool.keys().isdisjoint(
+            ("function", "parameters", "provider_data")
+        ):
+            return False
+    for position, message in enumerate(messages):
+        if type(message) is not dict or not message.keys().isdisjoint(
+            ("tool_calls", "provider_data")
+        ):
+            return False
+        if message["role"] == "system" and position:
+            continue
+        if message["role"] not in ("user", "assistant") or type(message.get("content")) is not list:
+            return False
+        for block in message["content"]:
+            if block["type"] in _CHAT_PARTS:
+                return False
+    return True
 
 
-class _AnthropicModel(Model):
-    def reading_options(self, messages: Any, converted: Json) -> Json:
-        return {"sent": {"messages": messages, **converted}}
+FORMAT = Format(
+    "anthropic",
+    write,
+    reader.read_reply,
+    Rules(
+        id_pattern=r"[A-Za-z0-9_-]+",
+        system_after=(),
+        fits_in_result=lambda part, result: not data_of(result).get("is_error"),
+        strict_dialect=STRICT,
+        property_pattern=PROPERTY_PATTERN,
+    ),
+    _read_request,
+    AnthropicEvents,
+    title="Anthropic",
+    binding_of=_binding_of,
+)
 
-
-def adapt(create: Callable[..., Any]) -> Model:
-    """Wrap `client.messages.create` as a model for `Agent`. Give the agent `max_tokens`."""
-    return _AnthropicModel(create, to_request, from_response, to_chunks)
+to_request = FORMAT.to_request
+from_request = FORMAT.from_request
+from_response = FORMAT.from_response
+to_chunks = FORMAT.to_chunks
+adapt = FORMAT.adapt

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable
 from typing import Any
 
-from chatspec.messages import Json, parse_object
-from chatspec.providers._events import Translator
+from chatspec.messages import Json, attach
 from chatspec.providers._reading import (
+    Reply,
+    StopReasons,
     Thread,
-    Turn,
     at,
-    choice,
     completion,
     function_tool,
     inline_part,
@@ -23,16 +21,18 @@ from chatspec.providers._reading import (
     rest,
     schema_format,
     simplest,
-    tagged,
     undumped,
     usage,
 )
-from chatspec.stream import checked_index
-from chatspec.types import Completion
+from chatspec.providers.anthropic._blocks import (
+    SERVER_CALLS,
+    waits_for_a_result,
+    without_declined_work,
+)
 
 _PROVIDER = "anthropic"
 _MODES = {"auto": "auto", "none": "none", "any": "required"}
-_FINISH = {
+_IN_CHAT = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "tool_use": "tool_calls",
@@ -40,6 +40,13 @@ _FINISH = {
     "model_context_window_exceeded": "length",
     "refusal": "content_filter",
 }
+_STOP_REASONS = StopReasons(
+    _PROVIDER,
+    _IN_CHAT,
+    failed=("schema_enforcement_failed", "server_timeout"),
+    paused=("pause_turn", "compaction"),
+)
+_BILLED_APART = ("compaction", "advisor_message")  # The steps that the totals leave out.
 
 
 def read_request(body: Json) -> dict[str, Any]:
@@ -76,10 +83,11 @@ def _choice(chosen: Json) -> Any:
 
 
 def _read_message(message: Json, thread: Thread, running: set[str]) -> None:
-    role, content = message["role"], message["content"]
+    role = message["role"]
+    content = message.get("content", "") if role == "system" else message["content"]
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
     if role == "assistant":
-        _read_blocks(blocks, thread.turn())
+        _read_blocks(blocks, thread.reply())
         return
     results, others = [], []
     for block in blocks:
@@ -91,8 +99,15 @@ def _read_message(message: Json, thread: Thread, running: set[str]) -> None:
             others.append(_part(block))
     thread.add(*results)
     if others or not results:
+        extra = rest(message, "role", "content") if role == "system" else {}
         said = {"role": role, "content": simplest(others)}
-        thread.add(tagged(said, _PROVIDER, joined=bool(results), inline=role == "system"))
+        thread.add(
+            attach(
+                said,
+                _PROVIDER,
+                {"joined": bool(results), "inline": role == "system", "extra": extra},
+            )
+        )
 
 
 def _content(content: Any) -> Any:
@@ -104,7 +119,7 @@ def _result(block: Json) -> Json:
     message = {"role": "tool", "tool_call_id": block["tool_use_id"], "content": content}
     failed = bool(block.get("is_error")) or block.get("status") == "failed"
     extra = rest(block, "type", "tool_use_id", "content", *["is_error"] * failed)
-    return tagged(message, _PROVIDER, extra=extra, is_error=failed)
+    return attach(message, _PROVIDER, {"extra": extra, "is_error": failed})
 
 
 def _part(block: Json) -> Json:
@@ -125,40 +140,48 @@ def _part(block: Json) -> Json:
         return native(_PROVIDER, block)
     if block.get("cache_control"):
         part["prompt_cache_breakpoint"] = {"mode": "explicit"}
-    media_type = "application/pdf" if form == "url" and kind == "document" else None
+    media_type = "application/pdf" if form == "url" and kind == "document" else ""
     extra = rest(block, "type", "text", "source")
-    return tagged(part, _PROVIDER, extra=extra, media_type=media_type, own=part["type"] == "file")
+    return attach(
+        part, _PROVIDER, {"extra": extra, "media_type": media_type, "own": part["type"] == "file"}
+    )
 
 
-def _read_blocks(blocks: list[Json], turn: Turn) -> None:
+def _read_blocks(blocks: list[Json], reply: Reply) -> None:
     for block in blocks:
         if block["type"] == "text":
-            start, text = turn.length, block["text"]
+            text = block["text"]
             extra = rest(block, "type", "text", "parsed_output", "__json_buf")
-            turn.text(text, extra=extra if block.get("citations") else rest(extra, "citations"))
-            turn.keep_origin = turn.keep_origin or text[-1:].isspace()
+            start = reply.text(
+                text, extra=extra if block.get("citations") else rest(extra, "citations")
+            )
+            reply.keep_origin = reply.keep_origin or text[-1:].isspace()
             for citation in block.get("citations") or ():
                 citation.pop("file_id", None)  # Replies have it, and requests may not.
                 if citation.get("url"):
-                    turn.cite(citation["url"], citation.get("title"), start, turn.length)
+                    reply.cite(citation["url"], citation.get("title"), start, reply.length)
         elif block["type"] == "tool_use":
             extra = rest(block, "type", "id", "name", "input")
-            turn.call(block["id"], block["name"], block.get("input"), extra=extra)
+            reply.call(block["id"], block["name"], block.get("input"), extra=extra)
         else:
-            turn.block(undumped(block))
+            if block["type"] in SERVER_CALLS:
+                reply.set_apart()
+            reply.block(undumped(block))
 
 
-def read_response(response: Json) -> Completion:
-    turn = Turn(_PROVIDER)
+def read_reply(response: Json) -> Json:
+    reply = Reply(_PROVIDER)
     blocks = listed(response, "content")
     with at("content"):
-        _read_blocks(blocks, turn)
+        _read_blocks(without_declined_work(blocks), reply)
+    if response.get("container") and waits_for_a_result(blocks):
+        reply.data["container"] = response["container"]["id"]
     if response.get("stop_reason") == "schema_enforcement_failed":
-        for call in turn.calls:
-            tagged(call, _PROVIDER, must_not_run=True)
+        for call in reply.calls:
+            attach(call, _PROVIDER, {"must_not_run": True})
     extra = rest(response, "id", "type", "role", "model", "content", "stop_reason")
     return completion(
-        [choice(turn, response.get("stop_reason"), _FINISH)],
+        [_STOP_REASONS.choice(reply, response.get("stop_reason"))],
         response.get("id"),
         response.get("model"),
         usage=_usage(response["usage"]) if response.get("usage") else None,
@@ -167,86 +190,17 @@ def read_response(response: Json) -> Completion:
 
 
 def _usage(counts: Json) -> Json | None:
-    cached, written = (
-        counts.get("cache_read_input_tokens"),
-        counts.get("cache_creation_input_tokens"),
-    )
+    steps = [one for one in counts.get("iterations") or () if one.get("type") in _BILLED_APART]
+
+    def total(key: str) -> int | None:
+        given = [step[key] for step in (counts, *steps) if step.get(key) is not None]
+        return sum(given) if given else None
+
+    cached, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
     return usage(
-        [counts.get("input_tokens"), cached, written],
-        [counts.get("output_tokens")],
+        [total("input_tokens"), cached, written],
+        [total("output_tokens")],
         cached=cached,
         written=written,
         reasoning=(counts.get("output_tokens_details") or {}).get("thinking_tokens"),
     )
-
-
-class AnthropicEvents(Translator):
-    def __init__(self, read: Callable[[Json], Completion]) -> None:
-        super().__init__()
-        self._read = read
-        self._message: Json = {}
-        self._blocks: dict[int, Json] = {}
-        self._pieces: dict[int, dict[str, list[str]]] = {}
-
-    def read(self, event: Json) -> None:
-        kind = event["type"]
-        if kind == "content_block_delta":
-            self._read_delta(checked_index(event["index"]), event["delta"])
-        elif kind == "content_block_start":
-            self._start(checked_index(event["index"]), event["content_block"])
-        elif kind == "message_start":
-            self._message = event["message"]
-            self.head.update(rest({key: self._message.get(key) for key in ("id", "model")}))
-            for index, block in enumerate(self._message.get("content") or ()):
-                self._start(index, block)
-        elif kind == "message_delta":
-            counts = (self._message.get("usage") or {}) | rest(event.get("usage") or {})
-            self._message |= rest(event["delta"]) | rest(event, "type", "delta") | {"usage": counts}
-        elif kind == "error":
-            self.fail(event.get("error"))
-
-    def _start(self, index: int, block: Json) -> None:
-        self._blocks[index], self._pieces[index] = block, {}
-        if block["type"] == "tool_use":
-            self.open_call(index, block["id"], block["name"])
-        elif block["type"] == "text":
-            self.send_text(block["text"])
-
-    def _read_delta(self, index: int, delta: Json) -> None:
-        kind, block = delta["type"], self._blocks[index]
-        if kind == "citations_delta":
-            block["citations"] = block.get("citations") or []
-            block["citations"].append(delta["citation"])
-            return
-        # Blocks that we have never seen stream like the others: strings grow, the rest is replaced.
-        for key, value in delta.items():
-            if value is None or key == "type":
-                continue
-            if isinstance(value, str) and key != "signature":
-                self._pieces[index].setdefault(key, []).append(value)
-            else:
-                block[key] = value
-        if kind == "text_delta" and block["type"] == "text":
-            self.send_text(delta["text"])
-        elif kind == "thinking_delta":
-            self.send_reasoning(delta["thinking"])
-        elif kind == "input_json_delta":
-            self.send_arguments(index, delta["partial_json"])
-
-    def response(self) -> Completion:
-        for index, block in self._blocks.items():
-            for key, pieces in self._pieces[index].items():
-                text = "".join(pieces)
-                if key != "partial_json":
-                    block[key] = (block.get(key) or "") + text
-                elif text:  # Input that was cut off stays text, so that it is never run.
-                    block["input"] = text if (parsed := parse_object(text)) is None else parsed
-        last = self._blocks[max(self._blocks)] if self._blocks else {}
-        finished = self._message.get("stop_reason") not in (None, "max_tokens")
-        if last.get("type") == "tool_use" and not last.get("input") and not finished:
-            last["input"] = (
-                "{}" if any(self._pieces[max(self._blocks)].get("partial_json", ())) else ""
-            )
-        return self._read(
-            {**self._message, "content": [self._blocks[k] for k in sorted(self._blocks)]}
-        )

@@ -2,208 +2,249 @@
 
 from __future__ import annotations
 
-import base64
-import re
 from collections.abc import Iterable
-from itertools import dropwhile
-from typing import Any
+from functools import cached_property
+from itertools import takewhile
 
 from chatspec.messages import (
-    SYSTEM_ROLES,
     Json,
+    Piece,
+    ProviderData,
+    as_written,
     data_of,
-    extend_prefix,
     is_edited,
-    is_signed_thinking,
+    native_blocks,
+    needs_its_prefix,
     parse_object,
-    tools_digest,
 )
+from chatspec.providers._marks import keep_legal, lifetime_asked_for
 from chatspec.providers._media import Media, media_in
-from chatspec.providers._options import Source, Writer
 from chatspec.providers._reading import rest
-from chatspec.providers._writing import EMPTY, as_marked_user
-from chatspec.schema import ANTHROPIC_STRICT
+from chatspec.providers._request import Request
+from chatspec.providers._walk import EMPTY, Turn
+from chatspec.providers.anthropic._blocks import (
+    SERVER_CALLS,
+    answered_ids,
+    calling_code_id,
+    is_blank_text,
+    trim_end,
+    with_a_sound_end,
+)
+from chatspec.providers.anthropic._prefix import Freshness
+from chatspec.providers.anthropic._tools import strict_output_schema, write_choice, write_tools
 
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_TEXT_TYPES = ("text/", "application/json", "application/xml")
-_OWN_TOOL_KEYS = ("defer_loading", "input_examples", "allowed_callers", "eager_input_streaming")
-_MODES = {"auto": "auto", "none": "none", "required": "any"}
+_NO_ERROR_TEXT = "The call failed, and gave no reason."
 
 
-class AnthropicWriter(Writer):
-    provider = "anthropic"
-    legal_id = re.compile(r"[A-Za-z0-9_-]+")
+def write(request: Request) -> Json:
+    """Return a request body."""
+    tools = write_tools(request)
+    writer = _Writer(request, tools)
+    turns = writer.turns()
+    if tools or writer.has_marks:
+        _keep_marks_legal([*tools, *writer.system], turns if writer.has_marks else ())
+    schema = strict_output_schema(request)
+    body = {
+        "system": writer.system_prompt(),
+        "messages": turns,
+        "tools": tools or None,
+        "tool_choice": write_choice(request),
+        "output_config": schema and {"format": {"type": "json_schema", "schema": schema}},
+        "container": writer.container,
+    }
+    return rest(body)
 
-    def messages(self, messages: Any, tools: list[Json]) -> tuple[Any, list[Json]]:
-        """Return `system` and `messages`."""
-        origins, thread = self.thread(messages)
-        stale = self._stale(thread, tools)
-        self.make_legal(origins, thread)
-        system: list[Json] = []
-        turns: list[Json] = []
-        previous = ""
-        for position, (self.index, message) in enumerate(zip(origins, thread, strict=True)):
-            role = message["role"]
+
+class _Writer:
+    def __init__(self, request: Request, tools: list[Json]) -> None:
+        self._request = request
+        self.has_marks = False
+        self.container: str | None = None
+        """Where code that is still waiting for a result runs."""
+        self.system = [block for turn in request.system for block in self._blocks(turn)]
+        self._tools = tools
+        self._abandoned: set[str] | None = None
+
+    @cached_property
+    def _freshness(self) -> Freshness:
+        return Freshness(self.system, self._tools, self._request.thread)
+
+    def system_prompt(self) -> str | list[Json] | None:
+        given = [turn.message["content"] for turn in self._request.system]
+        is_one_string = len(self.system) == 1 and given[0] == self.system[0].get("text")
+        return given[0] if is_one_string else self.system or None
+
+    def turns(self) -> list[Json]:
+        written: list[Json] = []
+        for turn in self._request.turns:
+            role = turn.role
             if role == "assistant":
-                if blocks := self._reply(message, position in stale):
-                    turns.append({"role": role, "content": blocks})
-            elif role == "tool":
-                if previous != "tool":
-                    turns.append({"role": "user", "content": []})
-                turns[-1]["content"].append(self._result(message))
-            elif role not in SYSTEM_ROLES:
-                blocks = self._blocks(message) or [{"type": "text", "text": EMPTY}]
-                if previous == "tool" and self.own(message).get("joined"):
-                    turns[-1]["content"] += blocks
+                self._add_reply(turn, written)
+            elif role == "user":
+                self.container = None
+                blocks = self._blocks(turn) or [{"type": "text", "text": EMPTY}]
+                if turn.joins_previous:
+                    written[-1]["content"] += blocks
                 else:
-                    turns.append({"role": "user", "content": blocks})
-            elif blocks := self._blocks(message):
-                if turns and self.own(message).get("inline"):
-                    turns.append({"role": "system", "content": blocks})
-                elif turns:
-                    turns.append(as_marked_user({"content": blocks}))
-                else:
-                    system += blocks
-            previous = role
-        if turns and turns[-1]["role"] == "assistant":
-            _trim_end(turns[-1]["content"])
-        is_bare = len(system) == 1 and len(system[0]) == 2 and type(thread[0]["content"]) is str
-        return system[0]["text"] if is_bare else system or None, turns
-
-    def _stale(self, thread: list[Json], tools: list[Json]) -> set[int]:
-        """Return the positions of the messages whose thinking was written for another prefix."""
-        stale, prefix, done, tools_now = set[int](), "", 0, ""
-        for position, message in enumerate(thread):
-            if "provider_data" not in message:
-                continue
-            if binding := self.own(message).get("bound_to"):
-                prefix, done = extend_prefix(prefix, thread[done:position]), position
-                tools_now = tools_now or tools_digest(tools)
-                if (binding.get("prefix"), binding.get("tools", tools_now)) != (prefix, tools_now):
-                    stale.add(position)
-            elif stale:
-                stale.add(position)
-        return stale
-
-    def _blocks(self, message: Json) -> list[Json]:
-        if type(text := message["content"]) is str:
-            return [{"type": "text", "text": text}] if text and not text.isspace() else []
-        return [block for block in self.parts(message) if not _is_blank_text(block)]
-
-    def _reply(self, message: Json, is_stale: bool) -> list[Json]:
-        is_own = "provider_data" in message and bool(self.own(message))
-        edited = is_own and is_edited(message)
-        after_edit = self._slots_after_text(message) if edited else ()
-        blocks = []
-        for kind, value, slot in self.pieces(message):
-            if kind == "block":
-                if is_signed_thinking(value):
-                    is_sound = not is_stale and id(slot) not in after_edit
-                    blocks += [value] * bool(
-                        is_sound and (value.get("signature") or value.get("data"))
-                    )
-                elif not isinstance(value.get("input"), str):  # Else the stream was cut off in it.
-                    blocks.append(value)
-            elif kind == "call":
-                function = value["function"]
-                use = {"type": "tool_use", "id": value["id"], "name": function["name"]}
-                use["input"] = parse_object(function["arguments"])
-                blocks.append(use | slot["extra"] if "extra" in slot else use)
+                    written.append({"role": role, "content": blocks})
             else:
-                text = value[value["type"]]
-                if text and (slot or not text.isspace()):
-                    more = slot.get("extra", {}) if len(value) == 2 else self._more(value)
-                    blocks.append({"type": "text", "text": text, **more})
-        if is_own and not edited:
-            return [] if all(map(_is_blank_text, blocks)) else blocks
-        _trim_end(blocks)  # Wherever it stands, so that a new turn changes nothing.
+                blocks, extra = self._blocks(turn), self._request.own(turn.message).get("extra", {})
+                if blocks or extra:
+                    written.append({"role": "system", **rest({"content": blocks or None}), **extra})
+        if written and written[-1]["role"] == "assistant":
+            trim_end(written[-1]["content"])
+        return written
+
+    def _add_reply(self, turn: Turn, written: list[Json]) -> None:
+        self.container = None
+        own = self._request.own(turn.message) if "provider_data" in turn.message else None
+        if own:
+            blocks = self._own_reply(turn, own, written)
+        else:
+            blocks = list(filter(None, map(self._said, self._request.pieces(turn))))
+            trim_end(blocks)  # Wherever it stands, so that a new turn changes nothing.
+        if blocks:
+            written.append({"role": "assistant", "content": blocks})
+        if turn.results:
+            results = list(map(self._result, turn.results))
+            if own:
+                _echo_toolsets(blocks, results)
+            written.append({"role": "user", "content": results})
+
+    def _said(self, piece: Piece) -> Json | None:
+        """Return the block for a text, a refusal or a call."""
+        kind, value, slot = piece
+        if kind == "call":
+            function = value["function"]
+            use = {"type": "tool_use", "id": value["id"], "name": function["name"]}
+            use["input"] = parse_object(function["arguments"])
+            return self._with_extra(use, slot["extra"]) if "extra" in slot else use
+        text = value[value["type"]]
+        if not text or (not slot and text.isspace()):
+            return None
+        block = {"type": "text", "text": text}
+        if "extra" in slot:
+            return self._with_extra(block, slot["extra"])
+        return block if value.keys() == block.keys() else self._with_mark(block, value)
+
+    def _with_extra(self, block: Json, extra: Json) -> Json:
+        self.has_marks = self.has_marks or "cache_control" in extra
+        return block | extra
+
+    def _own_reply(self, turn: Turn, own: ProviderData, written: list[Json]) -> list[Json]:
+        message, layout = turn.message, own.get("layout", [])
+        is_fresh = self._freshness.is_fresh(message, own.get("bound_to"), written)
+        has_new_text = is_edited(message)
+        pieces = None if has_new_text else as_written(message, layout)
+        if pieces is None:
+            pieces = self._request.pieces(turn)
+        if has_new_text:  # Thinking that followed the old text has lost its prefix.
+            unchanged = len(list(takewhile(lambda slot: "text" not in slot, layout)))
+            blocks = self._own_blocks(pieces[:unchanged], is_fresh)
+            blocks += self._own_blocks(pieces[unchanged:], False)
+            trim_end(blocks)
+        else:
+            blocks = self._own_blocks(pieces, is_fresh)
+        self.container = own.get("container")
+        return with_a_sound_end(blocks)
+
+    def _own_blocks(self, pieces: list[Piece], keeps_thinking: bool) -> list[Json]:
+        blocks = []
+        for piece in pieces:
+            kind, block, _ = piece
+            if kind != "block":
+                said = self._said(piece)
+                if said is None:
+                    continue
+                if "caller" in said and self._is_abandoned(calling_code_id(said)):
+                    del said["caller"]
+                blocks.append(said)
+            elif needs_its_prefix(block):
+                if keeps_thinking and (block.get("signature") or block.get("data")):
+                    blocks.append(block)
+            elif self._may_go_back(block):
+                self.has_marks = self.has_marks or "cache_control" in block
+                blocks.append(block)
+            else:
+                keeps_thinking = False
         return blocks
 
-    def _slots_after_text(self, message: Json) -> set[int]:
-        layout = self.own(message).get("layout", ())
-        return {id(slot) for slot in dropwhile(lambda slot: "text" not in slot, layout)}
+    def _may_go_back(self, block: Json) -> bool:
+        if block.get("type") not in SERVER_CALLS:
+            return True
+        was_cut_off = isinstance(block.get("input"), str)
+        return not was_cut_off and not self._is_abandoned(block.get("id"))
 
-    def _result(self, message: Json) -> Json:
-        result = {"type": "tool_result", "tool_use_id": message["tool_call_id"]}
-        content = message["content"]
-        if content := (content if type(content) is str else self._blocks(message)):
+    def _is_abandoned(self, call_id: object) -> bool:
+        """Tell a server-run call that never got its result, and that a user's turn has passed."""
+        if self._abandoned is None:
+            self._abandoned, answered, is_passed = set(), set[str](), False
+            for turn in reversed(self._request.turns):
+                blocks = list(native_blocks(turn.message)) if turn.role == "assistant" else []
+                is_passed = is_passed or turn.role == "user"
+                answered |= answered_ids(blocks)
+                if is_passed:
+                    made = {str(one.get("id")) for one in blocks if one.get("type") in SERVER_CALLS}
+                    self._abandoned |= made - answered
+        return str(call_id) in self._abandoned
+
+    def _result(self, turn: Turn) -> Json:
+        message = turn.message
+        call_id, content = message["tool_call_id"], message["content"]
+        result = {"type": "tool_result", "tool_use_id": call_id}
+        if type(content) is not str:
+            content = self._blocks(turn)
+        if content:
             result["content"] = content
         if "provider_data" in message:
-            result |= self.own(message).get("extra", {})
+            result = self._with_extra(result, self._request.own(message).get("extra", {}))
             if data_of(message).get("is_error") and "status" not in result:
-                result["is_error"] = True
+                is_blank = not content or (type(content) is str and content.isspace())
+                result |= {"content": _NO_ERROR_TEXT if is_blank else content, "is_error": True}
         return result
 
-    def part(self, part: Json, role: str) -> Json | None:
-        if part["type"] == "text":
-            return {"type": "text", "text": part["text"], **self._more(part)}
-        media = media_in(part)
-        if media is None or role in SYSTEM_ROLES:
+    def _blocks(self, turn: Turn) -> list[Json]:
+        text = turn.message["content"]
+        if type(text) is str:
+            return [{"type": "text", "text": text}] if text and not text.isspace() else []
+        self.has_marks = True  # A part may have one, so they must be counted.
+        convert = self._text if turn.role in ("system", "developer") else self._part
+        return [block for block in self._request.parts(turn, convert) if not is_blank_text(block)]
+
+    def _text(self, part: Json) -> Json | None:
+        if part["type"] != "text":
             return None
+        return self._with_mark({"type": "text", "text": part["text"]}, part)
+
+    def _part(self, part: Json) -> Json | None:
+        media = media_in(part)
+        if media is None:
+            return self._text(part)
         is_image = part["type"] == "image_url" or media.media_type.startswith("image/")
         source = _source(media, is_image)
-        title = {"title": media.filename} if media.filename and not is_image else {}
-        kind = "image" if is_image else "document"
-        return source and {"type": kind, "source": source, **title, **self._more(part)}
+        if source is None:
+            return None
+        block = {"type": "image" if is_image else "document", "source": source}
+        if media.filename and not is_image:
+            block["title"] = media.filename
+        return self._with_mark(block, part)
 
-    def _more(self, part: Json) -> Json:
-        """Return a block's own keys and its cache mark. Both of Chat's lifetimes round to 1h."""
-        if len(part) == 2:
-            return {}
-        more = dict(self.own(part).get("extra", {}))
-        control, mark = more.pop("cache_control", None), part.get("prompt_cache_breakpoint")
-        if mark:
-            lifetime = {"ttl": "1h"} if isinstance(mark, dict) and mark.get("ttl") else {}
-            more["cache_control"] = control or {"type": "ephemeral", **lifetime}
-        return more | rest({"cache_control": part.get("cache_control")})
+    def _with_mark(self, block: Json, part: Json) -> Json:
+        """Add a part's native keys, and its cache mark unless the user has taken that off."""
+        extra = dict(self._request.own(part).get("extra", {}))
+        own_mark, lifetime = extra.pop("cache_control", None), lifetime_asked_for(part)
+        if lifetime is not None:
+            given = part.get("cache_control") or own_mark
+            extra["cache_control"] = given or {"type": "ephemeral", **lifetime}
+        return self._with_extra(block, extra)
 
-    def definitions(self, tools: Iterable[Any] | None) -> list[Json]:
-        return [self._tool(one) if isinstance(one, Source) else one for one in self.tools(tools)]
 
-    def _tool(self, source: Source) -> Json:
-        body = source.body
-        schema = self.schema(source, ANTHROPIC_STRICT if body.get("strict") else None)
-        tool = {
-            "name": body["name"],
-            "description": body.get("description"),
-            "input_schema": schema,
-            "strict": body.get("strict") or None,
-            "cache_control": source.definition.get("cache_control") or body.get("cache_control"),
-        }
-        tool |= {key: body.get(key) for key in _OWN_TOOL_KEYS}
-        return {**rest(tool), **self.own(source.definition).get("extra", {})}
-
-    def tool_choice(
-        self, tool_choice: Any, parallel: bool | None, tools: list[Json]
-    ) -> Json | None:
-        """Return the choice. Anthropic has no list of allowed tools, so `tools` is cut down."""
-        choice = self.choice("auto" if tool_choice is None and parallel is False else tool_choice)
-        if isinstance(choice, tuple):
-            mode, allowed = choice
-            names = [one["name"] for one in allowed or ()]
-            if allowed is not None and mode != "named":
-                tools[:] = [
-                    one for one in tools if one.get("name") in names or "input_schema" not in one
-                ]
-            choice = (
-                {"type": _MODES[mode]} if mode in _MODES else {"type": "tool", "name": names[0]}
-            )
-        if choice and parallel is not None and choice.get("type") != "none":
-            choice["disable_parallel_tool_use"] = not parallel
-        return choice
-
-    def output_config(self, response_format: Any) -> Json | None:
-        source = self.format(response_format)
-        if source.definition["type"] == "json_schema":
-            source.body["strict"] = True  # Anthropic has no other kind.
-            written = {
-                "type": "json_schema",
-                "schema": self.described_schema(source, ANTHROPIC_STRICT),
-            }
-            return {"format": written} if source.body["strict"] else None
-        if source.definition["type"] != "text":
-            self.lose("a JSON response format with no schema", "response_format")
-        return None
+def _echo_toolsets(blocks: list[Json], results: list[Json]) -> None:
+    toolsets = {str(use.get("id")): use["toolset_name"] for use in blocks if "toolset_name" in use}
+    for result in results if toolsets else ():
+        if result["tool_use_id"] in toolsets:
+            result["toolset_name"] = toolsets[result["tool_use_id"]]
 
 
 def _source(media: Media, is_image: bool) -> Json | None:
@@ -213,23 +254,16 @@ def _source(media: Media, is_image: bool) -> Json | None:
         return {"type": "url", "url": media.url} if can_fetch else None
     if media.data is not None and (media.media_type in _IMAGE_TYPES or is_pdf):
         return {"type": "base64", "media_type": media.media_type, "data": media.data}
-    if media.data is not None and media.media_type.startswith(_TEXT_TYPES):
-        try:
-            text = base64.b64decode(media.data).decode()
-        except ValueError:
-            return None
-        return {"type": "text", "media_type": "text/plain", "data": text}
-    return None
+    text = media.as_text()
+    return None if text is None else {"type": "text", "media_type": "text/plain", "data": text}
 
 
-def _is_blank_text(block: Json) -> bool:
-    return block.get("type") == "text" and not str(block.get("text")).strip()
-
-
-def _trim_end(blocks: list[Json]) -> None:
-    """A final assistant message is a prefill, which may not end in whitespace."""
-    while blocks and blocks[-1].get("type") == "text":
-        if text := str(blocks[-1].get("text")).rstrip():
-            blocks[-1]["text"] = text
-            return
-        blocks.pop()
+def _keep_marks_legal(head: list[Json], turns: Iterable[Json]) -> None:
+    blocks = list(head)
+    for turn in turns:
+        for block in turn.get("content", ()):
+            inner = block.get("content") if block.get("type") == "tool_result" else None
+            blocks += [*inner, block] if type(inner) is list else [block]
+    marked = [block for block in blocks if isinstance(block.get("cache_control"), dict)]
+    for block in marked[: keep_legal([block["cache_control"] for block in marked])]:
+        del block["cache_control"]

@@ -2,50 +2,143 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+
+from chatspec.errors import UsageError
 
 
-class Server(NamedTuple):
-    """Allow-lists, as space-separated names. `*` allows anything."""
+@dataclass(frozen=True)
+class Server:
+    """The quirks of one Chat Completions server. The defaults are what nearly all of them take."""
 
-    assistant_keys: str
-    parts: str
-    features: str
+    name: str
+    """What errors call it."""
+    reply_keys: Collection[str] = ("name",)
+    """The keys of an assistant message that it takes, beside the role, content and calls."""
+    call_keys: Collection[str] = ()
+    """The keys of a call that it takes, beside Chat's own."""
+    parts: Collection[str] = ("image_url",)
+    """The types of content part that it takes, beside text."""
+    part_keys: Collection[str] = ()
+    """The keys of a part that it takes, beside the part's own, such as `cache_control`."""
+    file_types: Collection[str] | None = None
+    """The media types that an inline file may have. None allows all but sound and video."""
+    file_urls: bool = False
+    """A file part may hold a web URL, sound or video."""
+    flat_files: bool = False
+    """Files go as `document_url` parts, and a `file_id` with no object around it."""
+    flat_media: bool = False
+    """An image or audio part may hold a bare string."""
+    flat_text: bool = False
+    """Content that is all text must be one string."""
+    developer_role: bool = False
+    system_after: Collection[str] = ("user", "assistant", "tool", "system")
+    """The roles that a late system message may follow. Elsewhere it becomes marked user text."""
+    alternates: bool = False
+    """Neighbours of one role are merged."""
+    reply_after_results: bool = False
+    """A short reply goes between results and a user message."""
+    prefill_key: str | None = None
+    """A final assistant message needs this key set, and no other may have it."""
     id_pattern: str = r"(?s).{1,40}"
+    made_id_length: int | None = None
+    """The ids that we make have this many letters and digits."""
+    reasoning_key: str | None = None
+    """Reasoning from either usual key goes back under this one."""
+    calls_need_reasoning: bool = False
+    """A reply with calls must have `reasoning_content`, even if that is empty."""
+    calls_need_signature: bool = False
+    """A reply's first call must have a thought signature, or the placeholder for one."""
+    custom_tools: bool = False
+    strict: bool = True
+    needs_parameters: bool = False
+    allowed_tools: bool = False
+    """It has that kind of tool choice. Otherwise the other tools are left out."""
+    json_schema: bool = True
+    takes_anything: bool = False
+    """No key or part is left out for being unknown."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if "Collection" in str(field.type) and value is not None:
+                if isinstance(value, str):
+                    raise UsageError(f"{field.name} must be a list of names; got {value!r}.")
+                object.__setattr__(self, field.name, tuple(value))  # So that it can be hashed.
 
 
-ANY_SERVER = Server("*", "*", "developer late_system custom strict json_schema")
+ANY_SERVER = Server(
+    "Chat Completions",
+    developer_role=True,
+    custom_tools=True,
+    allowed_tools=True,
+    flat_media=True,
+    takes_anything=True,
+)
 
-SERVERS = {
-    "openai": Server(
-        "name refusal audio function_call",
-        "image_url input_audio file refusal prompt_cache_breakpoint",
-        "developer late_system custom strict json_schema",
+_KNOWN = (
+    Server(
+        "openai",
+        reply_keys=("name", "refusal", "audio", "function_call"),
+        parts=("image_url", "input_audio", "file", "refusal"),
+        part_keys=("prompt_cache_breakpoint",),
+        file_types=("application/pdf",),
+        developer_role=True,
+        custom_tools=True,
+        allowed_tools=True,
     ),
-    "groq": Server(
-        "name reasoning function_call",
-        "image_url document",
-        "late_system strict json_schema flat_text",
+    Server(
+        "groq",
+        reply_keys=("name", "reasoning", "function_call"),
+        parts=("image_url", "document"),
+        flat_text=True,
     ),
-    "mistral": Server(
-        "prefix",
-        "image_url document_url reference thinking",
-        "late_system strict json_schema reply_after_results",
-        r"[A-Za-z0-9]{9}",
+    Server(
+        "mistral",
+        reply_keys=(),
+        parts=("image_url", "input_audio", "file", "document_url", "reference", "thinking"),
+        part_keys=("document_name", "reference_ids", "signature", "closed"),
+        flat_files=True,
+        flat_media=True,
+        system_after=("user", "system"),
+        reply_after_results=True,
+        prefill_key="prefix",
+        id_pattern=r"[A-Za-z0-9]{9}",
+        made_id_length=9,
+        needs_parameters=True,
     ),
-    "deepseek": Server(
-        "name reasoning_content prefix", "image_url", "late_system strict flat_text"
+    Server(
+        "deepseek",
+        reply_keys=("name", "reasoning_content", "prefix"),
+        flat_text=True,
+        calls_need_reasoning=True,
+        json_schema=False,
     ),
-    "openrouter": Server(
-        "name refusal reasoning reasoning_details",
-        "image_url input_audio file file_url video_url prompt_cache_breakpoint cache_control",
-        "developer late_system custom strict json_schema",
+    Server(
+        "openrouter",
+        reply_keys=("name", "refusal", "reasoning", "reasoning_details", "images"),
+        parts=("image_url", "input_audio", "file", "video_url"),
+        part_keys=("prompt_cache_breakpoint", "cache_control"),
+        file_urls=True,
+        developer_role=True,
+        custom_tools=True,
     ),
-    "ollama": Server("name reasoning", "image_url", "late_system json_schema"),
-    "vllm": Server(
-        "name reasoning", "image_url input_audio audio_url video_url", "strict json_schema"
+    Server("ollama", reply_keys=("name", "reasoning"), strict=False),
+    Server(
+        "vllm",
+        reply_keys=("name", "reasoning"),
+        parts=("image_url", "input_audio", "audio_url", "video_url"),
+        system_after=(),
+        alternates=True,
+        reasoning_key="reasoning",
     ),
-    "gemini": Server(
-        "name extra_content", "image_url input_audio", "late_system strict json_schema"
+    Server(
+        "gemini",
+        reply_keys=("name", "extra_content"),
+        call_keys=("extra_content",),
+        parts=("image_url", "input_audio"),
+        calls_need_signature=True,
     ),
-}
+)
+SERVERS = {server.name: server for server in _KNOWN}

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import Any
 
 from chatspec.errors import MessageError
-from chatspec.messages import Json, encode, made_id
-from chatspec.providers._events import Translator
+from chatspec.messages import Json, attach, encode, made_id
 from chatspec.providers._reading import (
+    Reply,
+    StopReasons,
     Thread,
-    Turn,
     at,
-    choice,
     completion,
     function_tool,
     inline_part,
@@ -24,23 +23,30 @@ from chatspec.providers._reading import (
     rest,
     schema_format,
     simplest,
-    tagged,
     usage,
 )
-from chatspec.providers.gemini._spelling import in_rest_spelling, to_json_schema
-from chatspec.stream import checked_index
-from chatspec.types import Completion
+from chatspec.providers.gemini._spelling import to_json_schema
 
 _PROVIDER = "gemini"
 _MODES = {"AUTO": "auto", "NONE": "none", "ANY": "required"}
 _FILTERS = ("SAFETY", "RECITATION", "PROHIBITED_CONTENT")
-_FINISH = {
+_IN_CHAT = {
     "STOP": "stop",
     **dict.fromkeys(("MAX_TOKENS", "CONTINUATION"), "length"),
     **dict.fromkeys((*_FILTERS, *(f"IMAGE_{name}" for name in _FILTERS)), "content_filter"),
     **dict.fromkeys(("BLOCKLIST", "SPII", "MODEL_ARMOR", "ESCALATION"), "content_filter"),
     "PUP_LIMITED_DISABLED": "content_filter",
 }
+_FAILED = (
+    *(
+        "MALFORMED_FUNCTION_CALL",
+        "MALFORMED_RESPONSE",
+        "UNEXPECTED_TOOL_CALL",
+        "TOO_MANY_TOOL_CALLS",
+    ),
+    *("MISSING_THOUGHT_SIGNATURE", "LANGUAGE", "NO_IMAGE", "OTHER", "IMAGE_OTHER"),
+)
+_STOP_REASONS = StopReasons(_PROVIDER, _IN_CHAT, failed=_FAILED)
 
 
 def _many(value: Any) -> list[Any]:
@@ -62,22 +68,22 @@ def read_request(body: Json) -> dict[str, Any]:
         with at("systemInstruction"):
             given = _as_content(body["systemInstruction"])
             system = {"role": "system", "content": simplest([_part(p) for p in given["parts"]])}
-            thread.add(tagged(system, _PROVIDER, extra=rest(given, "parts")))
-    turn = Turn(_PROVIDER)
+            thread.add(attach(system, _PROVIDER, {"extra": rest(given, "parts")}))
+    reply = Reply(_PROVIDER)
     for index, content in enumerate(_many(body["contents"])):
         with at("contents", index):
             content = _as_content(content)
             if content.get("role") == "model" and content["parts"] == [{"text": ""}]:
-                thread.turn().block({"text": ""})
+                thread.reply().block({"text": ""})
             elif content.get("role") == "model":
-                _read_parts(content["parts"], turn := thread.turn(), index)
+                _read_parts(content["parts"], reply := thread.reply(), index)
             else:
-                thread.add(*_user_messages(content["parts"], turn.calls))
+                thread.add(*_user_messages(content["parts"], reply.calls))
     config = body.get("toolConfig", {})
     tools = [one for group in _many(body.get("tools")) for one in _tools(group, config)]
     messages = thread.messages()
     for first in messages[:1]:
-        tagged(first, _PROVIDER, continues=rest({"cachedContent": body.get("cachedContent")}))
+        attach(first, _PROVIDER, {"continues": rest({"cachedContent": body.get("cachedContent")})})
     return keywords(
         messages,
         tools=tools,
@@ -86,8 +92,8 @@ def read_request(body: Json) -> dict[str, Any]:
     )
 
 
-def _schema(holder: Json, openapi_key: str, json_key: str) -> tuple[Any, Json | None]:
-    given = holder.get(openapi_key)
+def _schema(holder: Json, openapi_key: str, json_key: str) -> tuple[Any, Json]:
+    given = holder.get(openapi_key, {})
     return to_json_schema(given) if given else holder.get(json_key), given
 
 
@@ -97,10 +103,11 @@ def _tools(group: Json, config: Json) -> list[Json]:
         keys = ("parameters", "parametersJsonSchema")
         schema, given = _schema(declared, *keys)
         tools.append(
-            tagged(function_tool(_PROVIDER, declared, schema, *keys), _PROVIDER, block=given)
+            attach(function_tool(_PROVIDER, declared, schema, *keys), _PROVIDER, {"block": given})
         )
     if others := rest(group, "functionDeclarations"):
-        tools.append(native(_PROVIDER, others, extra=rest(config, "functionCallingConfig")))
+        extra = rest(config, "functionCallingConfig")
+        tools.append(attach(native(_PROVIDER, others), _PROVIDER, {"extra": extra}))
     return tools
 
 
@@ -118,13 +125,13 @@ def _choice(config: Json | None, tools: list[Json]) -> Any:
         "tools": [*map(named_choice, names or every)],
     }
     chosen = {"type": "allowed_tools", "allowed_tools": allowed}
-    return tagged(chosen, _PROVIDER, block=None if names else config)
+    return attach(chosen, _PROVIDER, {"block": {} if names else config})
 
 
 def _format(config: Json) -> Json | None:
     schema, given = _schema(config, "responseSchema", "responseJsonSchema")
     if schema:
-        return schema_format(_PROVIDER, {"schema": schema}, block=given)
+        return attach(schema_format(_PROVIDER, {"schema": schema}), _PROVIDER, {"block": given})
     return {"type": "json_object"} if config.get("responseMimeType") == "application/json" else None
 
 
@@ -145,7 +152,9 @@ def _user_messages(parts: list[Json], calls: list[Json]) -> list[Json]:
         messages.append(_result(response, call_id or response["name"]))
     if others or not responses:
         content = simplest(others)
-        messages.append(tagged({"role": "user", "content": content}, _PROVIDER, own=not content))
+        messages.append(
+            attach({"role": "user", "content": content}, _PROVIDER, {"own": not content})
+        )
     return messages
 
 
@@ -157,12 +166,14 @@ def _result(given: Json, call_id: str) -> Json:
     message = {"role": "tool", "tool_call_id": call_id, "content": content}
     extra = rest(given, "id", "name", "response", "parts")
     failed = response.keys() == {"error"}
-    return tagged(message, _PROVIDER, object=not is_text, is_error=failed, extra=extra)
+    return attach(message, _PROVIDER, {"object": not is_text, "is_error": failed, "extra": extra})
 
 
 def _part(given: Json) -> Json:
     if "text" in given:
-        return tagged({"type": "text", "text": given["text"]}, _PROVIDER, extra=rest(given, "text"))
+        return attach(
+            {"type": "text", "text": given["text"]}, _PROVIDER, {"extra": rest(given, "text")}
+        )
     key = "inlineData" if "inlineData" in given else "fileData"
     source = given.get(key, {})
     media_type, uri = source.get("mimeType", ""), source.get("fileUri", "")
@@ -177,50 +188,59 @@ def _part(given: Json) -> Json:
     else:
         return native(_PROVIDER, given)
     in_url = part["type"] == "image_url" and not uri
-    return tagged(
+    return attach(
         part,
         _PROVIDER,
-        extra=rest(given, key),
-        media_type=not in_url and media_type,
-        url_safe=standard != source.get("data", ""),
+        {
+            "extra": rest(given, key),
+            "media_type": "" if in_url else media_type,
+            "url_safe": standard != source.get("data", ""),
+        },
     )
 
 
-def _call_id(call: Json, seed: Any, position: int) -> str:
+def call_id_of(call: Json, seed: Any, position: int) -> str:
+    """Older models give calls no id."""
     return str(call.get("id") or made_id(seed, position, call["name"], call.get("args") or {}))
 
 
-def _read_parts(parts: list[Json], turn: Turn, seed: Any) -> None:
+def _read_parts(parts: list[Json], reply: Reply, seed: Any) -> None:
     for part in parts:
         if "functionCall" in part:
             call, extra = part["functionCall"], rest(part, "functionCall")
             if "partialArgs" in call or call.get("willContinue"):
                 raise MessageError("partial arguments are not read: turn off their streaming.")
-            call_id = _call_id(call, seed, len(turn.calls))
-            turn.call(
+            call_id = call_id_of(call, seed, len(reply.calls))
+            reply.call(
                 call_id, call["name"], call.get("args"), extra=extra, made_id=not call.get("id")
             )
-            turn.keep_origin = True
+            reply.keep_origin = True
         elif "text" not in part or part.get("thought"):
             is_media = bool(part.keys() & {"inlineData", "fileData"}) and not part.get("thought")
-            turn.block(part, is_content=is_media)
+            reply.block(part, is_content=is_media)
         elif part != {"text": ""}:
-            turn.text(part["text"], extra=rest(part, "text"))
+            reply.text(part["text"], extra=rest(part, "text"))
 
 
-def read_response(response: Json) -> Completion:
+def read_reply(response: Json) -> Json:
     blocked = response.get("promptFeedback", {}).get("blockReason")
     choices = []
     if blocked and not response.get("candidates"):
-        choices.append(choice(Turn(_PROVIDER), blocked, {blocked: "content_filter"}))
+        choices.append(
+            StopReasons(_PROVIDER, {blocked: "content_filter"}).choice(Reply(_PROVIDER), blocked)
+        )
     for index, candidate in enumerate(() if choices else listed(response, "candidates")):
         with at("candidates", index):
-            turn, parts = Turn(_PROVIDER), candidate.get("content", {}).get("parts", [])
-            _read_parts(parts, turn, response.get("responseId"))
-            _cite(turn, parts, candidate.get("groundingMetadata", {}))
-            made = choice(turn, candidate.get("finishReason"), _FINISH, index)
+            reply, parts = Reply(_PROVIDER), candidate.get("content", {}).get("parts", [])
+            _read_parts(parts, reply, response.get("responseId"))
+            _cite(reply, parts, candidate.get("groundingMetadata", {}))
+            made = _STOP_REASONS.choice(reply, candidate.get("finishReason"), index)
+            if candidate.get("finishReason") in _FAILED and "finishMessage" in candidate:
+                made["error"] = {"message": candidate["finishMessage"]}
             choices.append(
-                tagged(made, _PROVIDER, extra=rest(candidate, "content", "finishReason", "index"))
+                attach(
+                    made, _PROVIDER, {"extra": rest(candidate, "content", "finishReason", "index")}
+                )
             )
     counts = response.get("usageMetadata")
     return completion(
@@ -235,7 +255,7 @@ def read_response(response: Json) -> Completion:
     )
 
 
-def _cite(turn: Turn, parts: list[Json], grounding: Json) -> None:
+def _cite(reply: Reply, parts: list[Json], grounding: Json) -> None:
     """Gemini's offsets count bytes, and Chat's count characters."""
     supports, sources = grounding.get("groundingSupports", ()), grounding.get("groundingChunks", ())
     texts = ["" if part.get("thought") else part.get("text", "") for part in parts]
@@ -251,7 +271,7 @@ def _cite(turn: Turn, parts: list[Json], grounding: Json) -> None:
         for index in support.get("groundingChunkIndices", ()):
             web = sources[index].get("web", {}) if index < len(sources) else {}
             if web.get("uri"):
-                turn.cite(web["uri"], web.get("title"), start, end)
+                reply.cite(web["uri"], web.get("title"), start, end)
 
 
 def _usage(counts: Json) -> Json | None:
@@ -261,61 +281,3 @@ def _usage(counts: Json) -> Json | None:
         cached=counts.get("cachedContentTokenCount"),
         reasoning=counts.get("thoughtsTokenCount"),
     )
-
-
-class GeminiEvents(Translator):
-    def __init__(self) -> None:
-        super().__init__()
-        self._response: Json = {}
-        self._candidates: dict[int, Json] = {}
-        self._parts: dict[int, list[Json]] = {}
-        self._call_counts: dict[int, int] = defaultdict(int)
-
-    def to_data(self, event: Any) -> Json:
-        return in_rest_spelling(event)
-
-    def read(self, event: Json) -> None:
-        if "error" in event:
-            self.fail(event["error"])
-            return
-        self._response |= rest(event, "candidates")
-        self.head.update(rest({"id": event.get("responseId"), "model": event.get("modelVersion")}))
-        for candidate in event.get("candidates", ()):
-            index = checked_index(candidate.get("index", 0))
-            self._candidates.setdefault(index, {}).update(
-                {key: value for key, value in candidate.items() if value}
-            )
-            for part in candidate.get("content", {}).get("parts", ()):
-                self._parts.setdefault(index, []).append(part)
-                self._send_part(part, index)
-
-    def _send_part(self, part: Json, index: int) -> None:
-        if "name" in (call := part.get("functionCall", {})):
-            position = self._call_counts[index]
-            self._call_counts[index] += 1
-            call_id = _call_id(call, self._response.get("responseId"), position)
-            self.open_call(position, call_id, call["name"], index=index)
-            self.send_arguments(position, encode(call.get("args") or {}).decode(), index)
-        elif part.get("thought"):
-            self.send_reasoning(part.get("text", ""), index)
-        else:
-            self.send_text(part.get("text", ""), index)
-
-    def response(self) -> Completion:
-        candidates = [
-            {**candidate, "content": {"parts": _joined(self._parts.get(index, []))}}
-            for index, candidate in sorted(self._candidates.items())
-        ]
-        blocked = self._response.get("promptFeedback", {}).get("blockReason")
-        return read_response({**self._response, "candidates": candidates or [{}] * (not blocked)})
-
-
-def _joined(parts: list[Json]) -> list[Json]:
-    """Join runs of text. A signed part must go back as it came, so it joins nothing."""
-    joined = []
-    for keys, run in groupby(parts, key=lambda part: sorted(part)):
-        pieces = list(run)
-        if keys in (["text"], ["text", "thought"]):
-            pieces = [{**pieces[0], "text": "".join(piece["text"] for piece in pieces)}]
-        joined += pieces
-    return joined

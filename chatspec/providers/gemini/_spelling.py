@@ -9,7 +9,7 @@ from typing import Any
 
 from chatspec.messages import MAX_DEPTH, Json, copy_json
 from chatspec.providers._reading import plain
-from chatspec.schema import Place, Walker
+from chatspec.schema import Place, Walker, children_of
 
 _USERS_OWN = {"args", "response", "partMetadata", "labels", "default", "example"}
 _SDK_ONLY = {"parsed", "sdkHttpResponse", "automaticFunctionCallingHistory"}
@@ -61,4 +61,18 @@ class _FromOpenAPI(Walker):
 
 def to_json_schema(openapi: Json) -> Json:
     """Convert the OpenAPI subset of `parameters` and `responseSchema`."""
-    return _FromOpenAPI(openapi, "a Gemini schema").run()
+    return _FromOpenAPI(_with_json_refs(openapi), "a Gemini schema").run()
+
+
+def _with_json_refs(openapi: Json) -> Json:
+    """Gemini spells `$ref` and `$defs` without their dollar signs."""
+    root: Json = copy_json(openapi)
+    if isinstance(root.get("defs"), dict):
+        root["$defs"] = root.pop("defs")
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node.get("ref"), str):
+            node["$ref"] = node.pop("ref").replace("#/defs/", "#/$defs/")
+        waiting += children_of(node)
+    return root

@@ -2,173 +2,197 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
-from typing import Any
-
-from chatspec.messages import SYSTEM_ROLES, Json, data_of, parse_object, parts_of
+from chatspec.messages import Json, data_of, parse_object, parts_of
+from chatspec.providers._definitions import Choice, Definition
 from chatspec.providers._media import media_in
-from chatspec.providers._options import Source, Writer
 from chatspec.providers._reading import rest
-from chatspec.providers._writing import EMPTY, PLACEHOLDER_SIGNATURE, as_marked_user
+from chatspec.providers._request import Request
+from chatspec.providers._walk import EMPTY, Turn
+from chatspec.providers.chat._writer import PLACEHOLDER_SIGNATURE
 from chatspec.providers.gemini._spelling import to_json_schema
-from chatspec.schema import GEMINI
 
-_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY", "named": "ANY"}
+_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _SIGNATURE = "thoughtSignature"
+_RESULT_MEDIA = ("image/", "application/pdf", "text/plain")
 
 
-class GeminiWriter(Writer):
-    provider = "gemini"
-    legal_name = re.compile(r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
-    legal_id = re.compile(r".+", re.DOTALL)
+def fits_in_result(part: Json, result: Json) -> bool:
+    """A function response takes images and documents, but no sound or video."""
+    media = media_in(part)
+    return (
+        media is None or part["type"] == "image_url" or media.media_type.startswith(_RESULT_MEDIA)
+    )
 
-    def body(self, messages: Any) -> Json:
-        """Return `systemInstruction` and `contents`."""
-        origins, thread = self.thread(messages)
-        self.make_legal(origins, thread)
-        held = [self.own(message).get("continues", {}) for message in thread[:2]]
+
+def write(request: Request) -> Json:
+    """Return the REST body."""
+    writer = _Writer(request)
+    body: Json = {"systemInstruction": writer.system(), "contents": writer.contents()}
+    for turn in (*request.system, *request.turns[:1]):
+        body |= request.own(turn.message).get("continues", {})
+    if request.parallel_tool_calls is False:
+        request.lose("a ban on parallel calls", "parallel_tool_calls")
+    body["tools"] = writer.tools() or None
+    body["toolConfig"] = writer.tool_config() or None
+    body["generationConfig"] = request.response_format and writer.output(request.response_format)
+    return rest(body)
+
+
+class _Writer:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+
+    def system(self) -> Json | None:
         system: Json = {"parts": []}
-        contents: list[Json] = []
-        responses: dict[str, Json] = {}  # By call id. They go in the order of the calls.
-        for self.index, message in zip(origins, thread, strict=True):
-            role = message["role"]
-            if role == "tool":
-                responses[message["tool_call_id"]].update(self._result(message, responses))
-            elif role == "assistant":
-                responses = self._add_reply(message, contents)
-            elif role in SYSTEM_ROLES and not contents:
-                system["parts"] += [part for part in self.parts(message) if part.get("text") != ""]
-                system |= self.own(message).get("extra", {})
-            else:
-                parts = self.parts(as_marked_user(message) if role in SYSTEM_ROLES else message)
-                if not self.own(message):
-                    parts = [part for part in parts if part != {"text": ""}]
-                parts = parts or [{"text": EMPTY}]
-                contents.append({"role": "user", "parts": parts})
-        body = rest(
-            {"systemInstruction": system if system["parts"] else None, "contents": contents}
-        )
-        return body | {key: value for one in held for key, value in one.items()}
+        for turn in self._request.system:
+            parts = self._request.parts(turn, self._text)
+            system["parts"] += [part for part in parts if part.get("text") != ""]
+            system |= self._request.own(turn.message).get("extra", {})
+        return system if system["parts"] else None
 
-    def _add_reply(self, message: Json, contents: list[Json]) -> dict[str, Json]:
-        """Add a model turn, and after any calls the turn that their results will fill."""
+    def contents(self) -> list[Json]:
+        contents: list[Json] = []
+        for turn in self._request.turns:
+            if turn.role == "assistant":
+                self._add_group(turn, contents)
+            else:
+                contents.append({"role": "user", "parts": self._user_parts(turn)})
+        return contents
+
+    def _user_parts(self, turn: Turn) -> list[Json]:
+        text = turn.message["content"]
+        if type(text) is str and text:
+            return [{"text": text}]
+        parts = self._request.parts(turn, self._part)
+        if not self._request.own(turn.message):
+            parts = [part for part in parts if part != {"text": ""}]
+        return parts or [{"text": EMPTY}]
+
+    def _add_group(self, turn: Turn, contents: list[Json]) -> None:
+        """Add a model turn, and after any calls their responses, in the order of the calls."""
         parts: list[Json] = []
-        responses: dict[str, Json] = {}
-        for kind, value, slot in self.pieces(message):
+        named: dict[str, Json] = {}  # What a call's response repeats of it, by the call's id.
+        for kind, value, slot in self._request.pieces(turn):
+            extra = slot.get("extra", {})
             if kind == "block":
                 parts.append(value)
             elif kind == "call":
                 function = value["function"]
-                named = {"name": function["name"]}
-                named = named if slot.get("made_id") else {"id": value["id"], **named}
-                call = {**named, "args": parse_object(function["arguments"])}
-                parts.append({"functionCall": call, **slot.get("extra", {})})
-                if not responses and _SIGNATURE not in parts[-1]:
-                    parts[-1] |= self._stand_in_signature(message, value)
-                responses[value["id"]] = {"functionResponse": named}
-            elif (text := value[value["type"]]) or slot.get("extra"):
-                parts.append({"text": text, **slot.get("extra", {})})
-        if responses and (not contents or contents[-1]["role"] == "model"):
-            contents.append({"role": "user", "parts": [{"text": EMPTY}]})  # Calls must follow one.
+                name = {"name": function["name"]}
+                if not slot.get("made_id"):
+                    name = {"id": value["id"], **name}
+                part = {
+                    "functionCall": {**name, "args": parse_object(function["arguments"])},
+                    **extra,
+                }
+                if not named and _SIGNATURE not in part:
+                    part |= self._stand_in_signature(turn.message, value)
+                parts.append(part)
+                named[value["id"]] = name
+            elif value[value["type"]] or extra:
+                parts.append({"text": value[value["type"]], **extra})
         if parts:
             contents.append({"role": "model", "parts": parts})
-        if responses:
-            contents.append({"role": "user", "parts": list(responses.values())})
-        return responses
+        if named:
+            results = {result.message["tool_call_id"]: result for result in turn.results}
+            responses = [self._response(results[key], name) for key, name in named.items()]
+            contents.append({"role": "user", "parts": responses})
 
     def _stand_in_signature(self, message: Json, call: Json) -> Json:
-        slots = [slot for slot in self.own(message).get("layout", ()) if "call" in slot]
+        slots = [slot for slot in self._request.own(message).get("layout", ()) if "call" in slot]
         if slots and not any(_SIGNATURE in slot.get("extra", ()) for slot in slots):
             return {}  # Its own model signs nothing.
-        match call:
-            case {
-                "extra_content": {"google": {"thought_signature": str(signature)}}
-                | {"vertex": {"thought_signature": str(signature)}}
+        match call.get("extra_content"):
+            case {"google": {"thought_signature": str(signature)}} | {
+                "vertex": {"thought_signature": str(signature)}
             }:
                 return {_SIGNATURE: signature}  # From Gemini's Chat-compatible server.
         return {_SIGNATURE: PLACEHOLDER_SIGNATURE}
 
-    def _result(self, message: Json, responses: dict[str, Json]) -> Json:
-        own = self.own(message)
-        text = "\n".join(part["text"] for part in parts_of(message) if part["type"] == "text")
+    def _response(self, result: Turn, name: Json) -> Json:
+        message = result.message
+        own, text = self._request.own(message), message["content"]
+        media: list[Json] = []
+        if type(text) is list:
+            text = "\n".join(part["text"] for part in parts_of(message) if part["type"] == "text")
+            media = [part for part in self._request.parts(result, self._part) if "text" not in part]
         response = parse_object(text) if own.get("object") else None
         if response is None:
             response = {"error" if data_of(message).get("is_error") else "output": text}
-        result = responses[message["tool_call_id"]]["functionResponse"] | {"response": response}
-        if type(message["content"]) is list:
-            media = [part for part in self.parts(message) if "text" not in part]
-            result |= rest({"parts": media or None})
-        return {"functionResponse": result | own.get("extra", {})}
+        written = {**name, "response": response}
+        if media:
+            written["parts"] = media
+        return {"functionResponse": written | own["extra"] if "extra" in own else written}
 
-    def part(self, part: Json, role: str) -> Json | None:
-        own = self.own(part)
-        if part["type"] == "text":
-            return {"text": part["text"], **own.get("extra", {})}
-        media = media_in(part)
-        if media is None or role in SYSTEM_ROLES:
+    def _text(self, part: Json) -> Json | None:
+        if part["type"] != "text":
             return None
+        return {"text": part["text"], **self._request.own(part).get("extra", {})}
+
+    def _part(self, part: Json) -> Json | None:
+        media, own = media_in(part), self._request.own(part)
+        if media is None:
+            return self._text(part)
         # Gemini wants the type of a URL too, and reads any image format under any image type.
         assumed = "image/jpeg" if part["type"] == "image_url" else None
         media_type = own.get("media_type") or media.media_type or assumed
-        if not media_type or (media.data is None and not media.url):
+        if not media_type:
             return None
-        if media.data and own.get("url_safe"):
-            media = media._replace(data=media.data.replace("+", "-").replace("/", "_"))
-        key, source = (
-            ("fileData", {"fileUri": media.url})
-            if media.url
-            else ("inlineData", {"data": media.data})
-        )
-        return {key: {"mimeType": media_type, **source}, **own.get("extra", {})}
+        if media.url:
+            source = {"fileData": {"mimeType": media_type, "fileUri": media.url}}
+        elif media.data is not None:
+            data = media.data
+            if own.get("url_safe"):
+                data = data.replace("+", "-").replace("/", "_")
+            source = {"inlineData": {"mimeType": media_type, "data": data}}
+        else:
+            return None
+        return source | own.get("extra", {})
 
-    def definitions(self, tools: Iterable[Any] | None) -> tuple[list[Json], Json]:
-        """Return `tools`, and the part of `toolConfig` that came with server-run ones."""
-        tools = list(tools or ())
+    def tools(self) -> list[Json]:
         written: list[Json] = []
         declarations: list[Json] = []
-        for source in self.tools(tools):
-            if not isinstance(source, Source):
-                written.append(source)
+        for tool in self._request.tools:
+            if tool.kind == "native":
+                written.append(tool.body)
                 continue
             if not declarations:
                 written.append({"functionDeclarations": declarations})
-            body = source.body
-            declared = rest({"name": body["name"], "description": body.get("description")})
-            if "parameters" in body:
-                declared |= self._schema(source, "parameters", "parametersJsonSchema")
-            declarations.append(declared | self.own(source.definition).get("extra", {}))
-        owns = [
-            self.own(one) for one in tools if isinstance(one, dict) and one.get("type") == "native"
-        ]
-        return written, {key: value for own in owns for key, value in own.get("extra", {}).items()}
+            declared = rest({key: tool.body.get(key) for key in ("name", "description")})
+            if "parameters" in tool.body:
+                declared |= self._schema(tool, "parameters", "parametersJsonSchema")
+            declarations.append(declared | self._request.own(tool.whole).get("extra", {}))
+        return written
 
-    def _schema(self, source: Source, openapi_key: str, json_key: str) -> Json:
-        schema, given = (
-            self.described_schema(source, GEMINI),
-            self.own(source.definition).get("block"),
-        )
-        return (
-            {openapi_key: given}
-            if given and to_json_schema(given) == schema
-            else {json_key: schema}
-        )
+    def _schema(self, definition: Definition, openapi_key: str, json_key: str) -> Json:
+        schema = self._request.schema(definition, is_described=True)
+        given = self._request.own(definition.whole).get("block")
+        if given and to_json_schema(given) == schema:
+            return {openapi_key: given}
+        return {json_key: schema}
 
-    def calling_config(self, tool_choice: Any) -> Json | None:
-        choice = self.choice(tool_choice)
-        if not isinstance(choice, tuple):
-            return choice
-        mode, allowed = choice
-        if allowed is None:
-            return {"mode": _MODES[mode]}
-        names = [one["name"] for one in allowed]
-        return {"mode": "VALIDATED" if mode == "auto" else "ANY", "allowedFunctionNames": names}
+    def tool_config(self) -> Json:
+        config: Json = {}
+        for tool in self._request.tools:
+            if tool.kind == "native":  # Server-run tools come with settings of their own.
+                config |= self._request.own(tool.whole).get("extra", {})
+        if self._request.tool_choice is not None:
+            config["functionCallingConfig"] = _calling_config(self._request.tool_choice)
+        return config
 
-    def generation_config(self, response_format: Any) -> Json | None:
-        source = self.format(response_format)
-        if source.definition["type"] == "text":
+    def output(self, wanted: Definition) -> Json | None:
+        if wanted.kind == "text":
             return None
         config = {"responseMimeType": "application/json"}
-        if source.definition["type"] == "json_schema":
-            config |= self._schema(source, "responseSchema", "responseJsonSchema")
+        if wanted.kind == "json_schema":
+            config |= self._schema(wanted, "responseSchema", "responseJsonSchema")
         return config
+
+
+def _calling_config(choice: Choice) -> Json:
+    if choice.native is not None:
+        return choice.native
+    if choice.allowed is None:
+        return {"mode": _MODES[choice.mode]}
+    names = [tool["name"] for tool in choice.allowed]
+    return {"mode": "VALIDATED" if choice.mode == "auto" else "ANY", "allowedFunctionNames": names}

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any
 
-from chatspec.messages import CALL_TEXT_KEY, Json, split_data_url
-from chatspec.providers._events import Translator
+from chatspec.messages import CALL_TEXT_KEY, Json, ProviderData, attach, split_data_url
 from chatspec.providers._reading import (
+    Reply,
+    StopReasons,
     Thread,
-    Turn,
     at,
-    choice,
     completion,
     function_tool,
     inline_part,
@@ -20,37 +20,42 @@ from chatspec.providers._reading import (
     native,
     rest,
     schema_format,
-    tagged,
     undumped,
     usage,
 )
+from chatspec.providers.responses import _client_calls as client
 from chatspec.providers.responses._writer import CALL_TYPES
-from chatspec.stream import checked_index
-from chatspec.types import Completion
 
 _PROVIDER = "responses"
-_CALL_KINDS = {item_type: kind for kind, item_type in CALL_TYPES.items()}
-_FINISH = {"completed": "stop", "max_output_tokens": "length", "content_filter": "content_filter"}
+CALL_KINDS = {item_type: kind for kind, item_type in CALL_TYPES.items()}
+CONTINUED_BY = ("previous_response_id", "conversation")
+_STOP_REASONS = StopReasons(
+    _PROVIDER,
+    {"completed": "stop", "max_output_tokens": "length", "content_filter": "content_filter"},
+    failed=("failed", "cancelled", "queued", "in_progress"),
+)
+_PLAIN_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 
 
 def read_request(body: Json) -> dict[str, Any]:
     thread = Thread(_PROVIDER)
     if body.get("instructions"):
         system = {"role": "system", "content": body["instructions"]}
-        thread.add(tagged(system, _PROVIDER, instructions=True))
+        thread.add(attach(system, _PROVIDER, {"instructions": True}))
     is_text = isinstance(body.get("input"), str)
     items = [{"role": "user", "content": body["input"]}] if is_text else listed(body, "input")
+    reader = _InputReader(thread)
     for index, item in enumerate(items):
         with at("input", index):
-            _read_input(item, thread)
+            reader.read(item)
     messages = thread.messages()
-    held = rest({key: body.get(key) for key in ("previous_response_id", "conversation")})
+    held = rest({key: body.get(key) for key in CONTINUED_BY})
     for first in messages[bool(body.get("instructions")) :][:1]:
-        tagged(first, _PROVIDER, continues=held)
+        attach(first, _PROVIDER, {"continues": held})
     if held or any(map(_is_reference, items)):
         made = {call["id"] for message in messages for call in message.get("tool_calls", ())}
         for result in (message for message in messages if message["role"] == "tool"):
-            tagged(result, _PROVIDER, call_is_held=result["tool_call_id"] not in made)
+            attach(result, _PROVIDER, {"call_is_held": result["tool_call_id"] not in made})
     written = (body.get("text") or {}).get("format")
     if written and written["type"] == "json_schema":
         written = schema_format(_PROVIDER, rest(written, "type"))
@@ -75,7 +80,9 @@ def _tool(tool: Json) -> Json:
     body = rest({key: tool.get(key) for key in ("name", "description", "format")})
     if body.get("format", {}).get("type") == "grammar":
         body["format"] = {"type": "grammar", "grammar": rest(body["format"], "type")}
-    return tagged({"type": "custom", "custom": body}, _PROVIDER, extra=rest(tool, "type", *body))
+    return attach(
+        {"type": "custom", "custom": body}, _PROVIDER, {"extra": rest(tool, "type", *body)}
+    )
 
 
 def _choice(chosen: Any) -> Any:
@@ -90,21 +97,60 @@ def _choice(chosen: Any) -> Any:
     return {"type": "allowed_tools", "allowed_tools": {"mode": chosen["mode"], "tools": tools}}
 
 
-def _read_input(item: Json, thread: Thread) -> None:
-    kind = item.get("type") or ("message" if "role" in item else "")
-    if kind.removesuffix("_output") in _CALL_KINDS and kind.endswith("_output"):
-        result = {
-            "role": "tool",
-            "tool_call_id": item["call_id"],
-            "content": _content(item["output"]),
-        }
-        is_usual = ("type",) if kind == "function_call_output" else ()
-        thread.add(tagged(result, _PROVIDER, extra=rest(item, "call_id", "output", *is_usual)))
-    elif kind == "message" and item["role"] != "assistant":
-        said = {"role": item["role"], "content": _content(item["content"])}
-        thread.add(tagged(said, _PROVIDER, extra=rest(item, "role", "content")))
-    else:
-        _read_output(item, thread.turn(join=True))
+def _kind_of(item: Json) -> str:
+    return str(item.get("type") or ("message" if "role" in item else ""))
+
+
+def is_commentary(item: Json) -> bool:
+    """Tell a message that is no final answer. New phases count as commentary too."""
+    return item.get("phase") not in (None, "final_answer")
+
+
+class _InputReader:
+    def __init__(self, thread: Thread) -> None:
+        self._thread = thread
+        self._output = _OutputReader()
+        self._client_calls: dict[str, str] = {}  # Their item types, by id.
+        self._server_calls: set[object] = set()
+
+    def read(self, item: Json) -> None:
+        kind, call_id = _kind_of(item), client.call_id_of(item)
+        if (
+            kind in _PLAIN_OUTPUTS and not call_id
+        ):  # It answers nothing, and Chat has no such thing.
+            said = {"role": "user", "content": [native(_PROVIDER, item)]}
+            self._thread.add(attach(said, _PROVIDER, {"is_item": True}))
+        elif kind in _PLAIN_OUTPUTS:
+            is_usual = kind == "function_call_output" and call_id not in self._client_calls
+            extra = rest(item, "call_id", "output", *(["type"] if is_usual else []))
+            self._add_result(call_id, _content(item["output"]), {"extra": extra})
+        elif client.is_output(item) and (item_type := self._answered_type(item)):
+            content, extra = client.read_output(item)
+            has_failed = item.get("status") == "failed"
+            data: ProviderData = {"extra": extra, "item_type": item_type, "is_error": has_failed}
+            self._add_result(call_id, content, data)
+        elif kind == "message" and item["role"] != "assistant":
+            said = {"role": item["role"], "content": _content(item["content"])}
+            self._thread.add(attach(said, _PROVIDER, {"extra": rest(item, "role", "content")}))
+        else:
+            if client.is_for_the_client(item):
+                self._client_calls[call_id] = kind
+            else:
+                self._server_calls.add(call_id)
+            self._output.read(item, self._thread.reply(join=True))
+
+    def _answered_type(self, output: Json) -> str | None:
+        """Return the type of the client's call that an output answers, in view or not."""
+        call_id = client.call_id_of(output)
+        if call_id in self._client_calls:
+            return self._client_calls[call_id]
+        call = {**output, "type": client.call_type_of(output), "id": call_id}
+        is_held = call_id not in self._server_calls and client.is_for_the_client(call)
+        return str(call["type"]) if is_held else None
+
+    def _add_result(self, call_id: str, content: Any, data: ProviderData) -> None:
+        result = {"role": "tool", "tool_call_id": call_id, "content": content}
+        self._thread.add(attach(result, _PROVIDER, data))
 
 
 def _content(content: Any) -> Any:
@@ -132,52 +178,87 @@ def _part(given: Json) -> Json:
     else:
         return native(_PROVIDER, given)
     part |= rest({"prompt_cache_breakpoint": given.get("prompt_cache_breakpoint")})
-    return tagged(part, _PROVIDER, extra=rest(given, *taken), own=bool(given.get("file_url")))
+    return attach(
+        part, _PROVIDER, {"extra": rest(given, *taken), "own": bool(given.get("file_url"))}
+    )
 
 
-def _read_output(item: Json, turn: Turn) -> None:
-    item = undumped(item)
-    kind = item.get("type") or ("message" if "role" in item else "")
-    if kind in _CALL_KINDS:
-        text_key = CALL_TEXT_KEY[_CALL_KINDS[kind]]
-        extra = rest(item, "type", "call_id", "name", text_key, "parsed_arguments")
-        turn.call(
-            item["call_id"], item["name"], item.get(text_key) or "", _CALL_KINDS[kind], extra=extra
-        )
-    elif kind == "message":
+class _OutputReader:
+    """Reads a model's items. `answered` has the ids of the calls that the server has run."""
+
+    def __init__(self, answered: Container[object] = ()) -> None:
+        self._answered = answered
+        self._last_message: Json = {}
+
+    def read(self, item: Json, reply: Reply) -> None:
+        item = undumped(item)
+        kind = _kind_of(item)
+        if kind in CALL_KINDS or client.is_for_the_client(item, self._answered):
+            call = _read_call(item, kind, reply)
+            attach(call, _PROVIDER, {"must_not_run": item.get("status") == "incomplete"})
+        elif kind == "message" and item.get("role", "assistant") == "assistant":
+            self._read_message(item, reply)
+        else:  # A message here is the user's own, which a compaction has kept.
+            reply.block(item, is_content=kind == "message" or _is_reference(item))
+
+    def _read_message(self, item: Json, reply: Reply) -> None:
         content = item["content"]
         parts = [{"type": "output_text", "text": content}] if isinstance(content, str) else content
-        own = rest(item, "content") if turn.length or len(item) > 2 else None
+        is_plain = item.keys() == {"role", "content"} and not reply.length
+        reply.set_apart(starts_answer=is_commentary(self._last_message))
+        self._last_message = item
         for position, part in enumerate(parts):
-            _read_output_part(part, turn, own if position == 0 else None)
-    else:
-        turn.block(item, is_content=_is_reference(item))
+            opens_item = position == 0 and not is_plain
+            _read_output_part(part, reply, rest(item, "content") if opens_item else None)
 
 
-def _read_output_part(part: Json, turn: Turn, item: Json | None) -> None:
+def _read_call(item: Json, kind: str, reply: Reply) -> Json:
+    if kind in CALL_KINDS:
+        text_key = CALL_TEXT_KEY[CALL_KINDS[kind]]
+        extra = rest(item, "type", "call_id", "name", text_key, "parsed_arguments")
+        text = item.get(text_key) or ""
+        return reply.call(item["call_id"], item["name"], text, CALL_KINDS[kind], extra=extra)
+    extra = rest({key: item.get(key) for key in client.BOOKKEEPING})
+    arguments = rest(item, "type", "call_id", *client.BOOKKEEPING)
+    call = reply.call(client.call_id_of(item), kind, arguments, extra=extra)
+    reply.keep_origin = True
+    return attach(call, _PROVIDER, {"item_type": kind})
+
+
+def _read_output_part(part: Json, reply: Reply, item: Json | None) -> None:
     if part["type"] == "refusal":
-        turn.refusal(part["refusal"], item=item)
+        reply.refusal(part["refusal"], item=item)
     elif part["type"] in ("output_text", "input_text"):
-        for note in part.get("annotations") or ():
-            if note["type"] == "url_citation":
-                start, end = (turn.length + note[key] for key in ("start_index", "end_index"))
-                turn.cite(note["url"], note.get("title"), start, end)
         # Log probabilities spell out the text, so they would outlive a redaction of it.
         copies = ("logprobs",) if part.get("logprobs") else ()
-        turn.text(part["text"], item=item, extra=rest(part, "type", "text", "parsed", *copies))
+        extra = rest(part, "type", "text", "parsed", *copies)
+        start = reply.text(part["text"], item=item, extra=extra)
+        for note in part.get("annotations") or ():
+            if note["type"] == "url_citation":  # One with no offsets is for the whole text.
+                end = reply.length if note.get("end_index") is None else start + note["end_index"]
+                reply.cite(
+                    note["url"], note.get("title"), start + (note.get("start_index") or 0), end
+                )
     else:
-        turn.block(part, item=item, inside=True)
+        reply.block(part, item=item, inside=True)
 
 
-def read_response(response: Json) -> Completion:
-    turn, logprobs = Turn(_PROVIDER), list[Json]()
-    for index, item in enumerate(listed(response, "output")):
+def read_reply(response: Json) -> Json:
+    reply, logprobs = Reply(_PROVIDER), list[Json]()
+    items = listed(response, "output")
+    with at("output"):
+        reader = _OutputReader(
+            {client.call_id_of(item) for item in items if client.is_output(item)}
+        )
+    for index, item in enumerate(items):
         with at("output", index):
-            _read_output(item, turn)
+            reader.read(item, reply)
             if item.get("type") == "message" and isinstance(item["content"], list):
                 logprobs += [one for part in item["content"] for one in part.get("logprobs") or ()]
     reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
-    only = choice(turn, reason, _FINISH) | ({"logprobs": {"content": logprobs}} if logprobs else {})
+    only = _STOP_REASONS.choice(reply, reason) | rest({"error": response.get("error")})
+    if logprobs:
+        only["logprobs"] = {"content": logprobs}
     return completion(
         [only],
         response.get("id"),
@@ -200,63 +281,3 @@ def _usage(counts: Json) -> Json | None:
         written=given.get("cache_write_tokens"),
         reasoning=(counts.get("output_tokens_details") or {}).get("reasoning_tokens"),
     )
-
-
-class ResponsesEvents(Translator):
-    def __init__(self) -> None:
-        super().__init__()
-        self._response: Json = {}
-        self._items: dict[int, Json] = {}
-        self._finished: set[int] = set()
-        self._pieces: dict[int, list[str]] = {}
-
-    def read(self, event: Json) -> None:
-        kind = event.get("type", "error").removeprefix("response.")
-        if kind.endswith(".delta"):
-            self._read_delta(kind.removesuffix(".delta"), event)
-        elif kind in ("output_item.added", "output_item.done"):
-            index, item = checked_index(event["output_index"]), event["item"]
-            if index not in self._items and item["type"] in _CALL_KINDS:
-                self.open_call(index, item["call_id"], item["name"], _CALL_KINDS[item["type"]])
-            self._items[index] = item
-            if kind.endswith("done"):
-                self._finished.add(index)
-        elif kind == "error":
-            self.fail(event.get("error") or event)
-        elif kind == "failed":
-            self.fail(event["response"].get("error"))
-        elif kind in ("created", "completed", "incomplete"):
-            response = event["response"]
-            self._response = {**response, "status": None} if kind == "created" else response
-            self.head.update(rest({key: response.get(key) for key in ("id", "model")}))
-            self.head["created"] = int(response.get("created_at") or 0)
-
-    def _read_delta(self, kind: str, event: Json) -> None:
-        index, text = checked_index(event.get("output_index") or 0), event.get("delta")
-        if not isinstance(text, str):
-            return
-        if kind in ("reasoning_summary_text", "reasoning_text"):
-            self.send_reasoning(text)
-        elif kind == "refusal":
-            self.send({"refusal": text})
-        elif kind == "output_text":
-            self._pieces.setdefault(index, []).append(text)
-            self.send_text(text)
-        elif kind in ("function_call_arguments", "custom_tool_call_input"):
-            self._pieces.setdefault(index, []).append(text)
-            self.send_arguments(index, text)
-
-    def response(self) -> Completion:
-        if self._response.get("status") and self._response.get("output"):
-            return read_response(self._response)
-        output = []
-        for index in sorted(self._items.keys() | self._pieces.keys()):
-            item = self._items.get(index, {"type": "message"})
-            text = "".join(self._pieces.get(index, ()))
-            if index in self._finished:
-                output.append(item)
-            elif item["type"] in _CALL_KINDS:
-                output.append({**item, CALL_TEXT_KEY[_CALL_KINDS[item["type"]]]: text})
-            elif item["type"] == "message":  # Other unfinished items are of no use to anyone.
-                output.append({**item, "role": "assistant", "content": text})
-        return read_response({**self._response, "output": output})

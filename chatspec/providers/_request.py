@@ -1,0 +1,142 @@
+"""What a format's writer is handed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from chatspec.errors import ConversionError, SchemaError
+from chatspec.messages import (
+    NO_SLOT,
+    Json,
+    Piece,
+    copy_json,
+    data_of,
+    is_reasoning_part,
+    laid_out,
+    new_piece,
+    parts_of,
+)
+from chatspec.providers._definitions import Choice, Definition, ToolReader, read_format
+from chatspec.providers._media import media_in
+from chatspec.providers._rules import OnLoss, Rules, Target
+from chatspec.providers._walk import Turn, walk
+from chatspec.schema import CHAT_STRICT, Dialect, mend, to_dialect
+from chatspec.thread import Review
+from chatspec.tools import with_portable_properties
+
+_SPOKEN = ("text", "refusal")
+
+
+class Request(Target):
+    """A request in Chat's terms, with its turns grouped, paired and legal. The writer owns it."""
+
+    def __init__(
+        self,
+        name: str,
+        title: str,
+        rules: Rules,
+        thread: Review,
+        *,
+        tools: Iterable[Any] | None = None,
+        tool_choice: Any = None,
+        parallel_tool_calls: bool | None = None,
+        response_format: Any = None,
+        on_loss: OnLoss = "raise",
+    ) -> None:
+        super().__init__(name, title, rules, on_loss)
+        self.thread = thread.messages
+        """The repaired messages, before the walk."""
+        self.system, self.turns = walk(thread, self)
+        self.tools: list[Definition] = []
+        self.tool_choice: Choice | None = None
+        if tools is not None or tool_choice is not None:
+            reader = ToolReader(self)
+            reader.read_tools(tools)
+            self.tools, self.tool_choice = reader.tools, reader.read_choice(tool_choice)
+        self.parallel_tool_calls = parallel_tool_calls
+        self.response_format = read_format(response_format) if response_format else None
+
+    def parts(self, turn: Turn, convert: Callable[[Json], Json | None]) -> list[Json]:
+        """Convert each part of a turn's content. One for which `convert` gives None is lost."""
+        written = []
+        for position, part in enumerate(parts_of(turn.message)):
+            block = self.own(part).get("block") if "provider_data" in part else None
+            block = block or convert(part)
+            if block:
+                written.append(block)
+            else:
+                self._lose_part(turn, part, position)
+        return written
+
+    def _lose_part(self, turn: Turn, part: Json, position: int, where: str = "") -> None:
+        if is_reasoning_part(part):  # Another provider's reasoning is left out by design.
+            return
+        data, media = data_of(part), media_in(part)
+        if media is not None:
+            what = f"{media.media_type or 'media'} {media.form}"
+        elif "block" in data:
+            kind = data["block"].get("type") or next(iter(data["block"]), "")
+            what = f"this {kind} part from {data.get('provider')}"
+        else:
+            what = f"a part of type {part['type']!r}"
+        index, position = turn.places[position] if turn.places else (turn.index, position)
+        self.lose(what + where, index, "content", position)
+
+    def pieces(self, turn: Turn) -> list[Piece]:
+        """Return a reply's text and refusal parts, calls and own blocks, in their order."""
+        message = turn.message
+        content = message.get("content")
+        if type(content) is list:
+            for position, part in enumerate(content):
+                if part["type"] not in _SPOKEN:
+                    self._lose_part(turn, part, position, " from the assistant")
+            message = {**message, "content": [part for part in content if part["type"] in _SPOKEN]}
+        elif "provider_data" not in message and "refusal" not in message:
+            pieces = (
+                [new_piece(("part", {"type": "text", "text": content}, NO_SLOT))] if content else []
+            )
+            for call in message.get("tool_calls") or ():
+                pieces.append(new_piece(("call", call, NO_SLOT)))
+            return pieces
+        return laid_out(message, self.name)
+
+    def schema(self, definition: Definition, *, is_described: bool = False) -> Json:
+        """Return a fresh schema in this API's dialect. One that came from it is left alone.
+
+        If the dialect cannot state it and losses are allowed, the definition stops being strict.
+        `is_described` puts a response format's description into its schema.
+        """
+        body, is_format = definition.body, definition.kind == "json_schema"
+        schema: Json = body.get("schema" if is_format else "parameters") or {}
+        if self.own(definition.whole):
+            schema = copy_json(schema)
+        else:
+            schema = self._restated(schema, definition, self._dialect_for(definition))
+            if self.rules.property_pattern and not is_format:
+                schema = with_portable_properties(schema, self.rules.property_pattern)
+        if is_described and is_format and body.get("description"):
+            return {"description": body["description"], **schema}
+        return schema
+
+    def _dialect_for(self, definition: Definition) -> Dialect | None:
+        strict = self.rules.strict_dialect
+        if strict is None or not definition.body.get("strict"):
+            return self.rules.plain_dialect
+        origin = data_of(definition.whole).get("provider", "chat")
+        is_in_chats_dialect = not definition.is_original and origin in ("chat", "responses")
+        return None if strict is CHAT_STRICT and is_in_chats_dialect else strict
+
+    def _restated(self, schema: Json, definition: Definition, dialect: Dialect | None) -> Json:
+        if dialect is None and definition.kind == "json_schema":
+            return dict(copy_json(schema))
+        try:
+            restated = to_dialect(schema, dialect, str(definition.body.get("name")))
+            if dialect is None:
+                mend(restated)
+            return restated
+        except SchemaError as error:
+            if not self.drops or dialect is None:
+                raise ConversionError(f"{self.title} cannot take the schema of {error}") from None
+        definition.body["strict"] = False
+        return self._restated(schema, definition, None)

@@ -1,0 +1,93 @@
+"""What an API demands of a request, as data, and what happens when a thread cannot meet that."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from chatspec.errors import ConversionError, require_choice
+from chatspec.messages import Json, ProviderData, data_of
+from chatspec.schema import Dialect
+from chatspec.tools import portable_name
+
+OnLoss: TypeAlias = Literal["raise", "drop"]
+
+OR_DROP = 'or pass on_loss="drop".'
+
+
+def _always(part: Json, result: Json) -> bool:
+    return True
+
+
+def _by_its_name(tool: Json) -> object:
+    return tool.get("name")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the walk does to a thread before a format writes it. The defaults change little."""
+
+    id_pattern: str = r"(?s).{1,64}"
+    """A call whose id does not match, or repeats an earlier one, gets a new one."""
+    made_id_length: int | None = None
+    """New ids have this many letters and digits. By default they are `call_` and 24 more."""
+    name_pattern: str = r"[A-Za-z0-9_-]{1,128}"
+    takes_custom_tools: bool = False
+    takes_legacy_calls: bool = False
+    """Without this, `function_call` and its `function` message become a call and its result."""
+    system_after: tuple[str, ...] = ("user", "assistant", "tool", "system")
+    """The roles that a late system message may follow. Elsewhere it becomes marked user text."""
+    alternates: bool = False
+    """Neighbours of one role get `joins_previous`."""
+    starts_with_user: bool = False
+    calls_follow_user: bool = False
+    """A reply with calls needs a user turn or results before it."""
+    reply_after_results: bool = False
+    """A short reply goes between results and a user message."""
+    fits_in_result: Callable[[Json, Json], bool] = _always
+    """Takes a media part and its result. A part that does not fit moves to a user turn."""
+    reply_media: tuple[str, ...] = ()
+    """Which of `audio` and `images` a reply may keep. Otherwise audio gives way to its words."""
+    continued_by: tuple[str, ...] = ()
+    """Request keys that name turns which the server holds, so that results may come first."""
+    handler_name: Callable[[Json], object] = _by_its_name
+    """The name that calls of a provider's own tool have. A function of that name is not sent."""
+    plain_dialect: Dialect | None = None
+    strict_dialect: Dialect | None = None
+    """Without one, a strict schema gets the plain dialect."""
+    property_pattern: str | None = None
+    """A tool's parameters whose names do not match get others, which calls may use."""
+
+    @cached_property
+    def is_legal_id(self) -> Callable[[str], object]:
+        return re.compile(self.id_pattern).fullmatch
+
+    @cached_property
+    def _is_legal_name(self) -> Callable[[str], object]:
+        return re.compile(self.name_pattern).fullmatch
+
+    def legal_name(self, name: str) -> str:
+        return name if self._is_legal_name(name) else portable_name(name)
+
+
+class Target:
+    """The API that one conversion writes for, and its policy on what cannot be sent."""
+
+    def __init__(self, name: str, title: str, rules: Rules, on_loss: OnLoss) -> None:
+        require_choice("on_loss", on_loss, "raise", "drop")
+        self.name = name
+        self.title = title
+        self.rules = rules
+        self.drops = on_loss == "drop"
+
+    def lose(self, what: str, *path: str | int) -> None:
+        """Refuse something that cannot be sent, unless the caller asked for it to be dropped."""
+        if not self.drops:
+            raise ConversionError(f"{self.title} cannot take {what}. Remove it, {OR_DROP}", *path)
+
+    def own(self, holder: Json) -> ProviderData:
+        """Return the `provider_data` that this format wrote, or an empty dict. Read only."""
+        return data_of(holder, self.name)

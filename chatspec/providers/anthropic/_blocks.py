@@ -1,0 +1,67 @@
+"""The blocks of a reply that Anthropic would refuse to be sent back."""
+
+from __future__ import annotations
+
+from chatspec.messages import Json, needs_its_prefix
+
+SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
+
+
+def answered_ids(blocks: list[Json]) -> set[str]:
+    """Return the ids of the server-run calls whose results are among some blocks."""
+    return {str(block["tool_use_id"]) for block in blocks if "tool_use_id" in block}
+
+
+def calling_code_id(block: Json) -> object:
+    """Return the id of the server-run code that made a call, or None."""
+    caller = block.get("caller")
+    return caller.get("tool_id") if isinstance(caller, dict) else None
+
+
+def waits_for_a_result(blocks: list[Json]) -> bool:
+    """Tell whether the server has work that the next request must take up again."""
+    made = {str(block.get("id")) for block in blocks if block["type"] in SERVER_CALLS}
+    is_called_by_code = any(one["type"] == "tool_use" and calling_code_id(one) for one in blocks)
+    return is_called_by_code or bool(made - answered_ids(blocks))
+
+
+def without_declined_work(blocks: list[Json]) -> list[Json]:
+    """Before the last fallback, keep only the words and the finished server-run calls."""
+    fallbacks = [at for at, block in enumerate(blocks) if block["type"] == "fallback"]
+    if not fallbacks:
+        return blocks
+    declined, answered = blocks[: fallbacks[-1]], answered_ids(blocks)
+    kept = []
+    for block in declined:
+        is_unfinished = block["type"] in SERVER_CALLS and block.get("id") not in answered
+        if not is_unfinished and block["type"] != "tool_use" and not needs_its_prefix(block):
+            kept.append(block)
+    return kept + blocks[fallbacks[-1] :]
+
+
+def is_blank_text(block: Json) -> bool:
+    """Tell a text block that has no words."""
+    if block.get("type") != "text":
+        return False
+    text = str(block.get("text"))
+    return not text or text.isspace()
+
+
+def with_a_sound_end(blocks: list[Json]) -> list[Json]:
+    """Drop thinking that led to nothing, as in a reply that was cut off, and a wordless reply."""
+    end = len(blocks)
+    for position in reversed(range(end)):
+        if needs_its_prefix(blocks[position]):
+            end = position
+        elif not is_blank_text(blocks[position]):
+            return blocks[:end]
+    return []
+
+
+def trim_end(blocks: list[Json]) -> None:
+    """A final assistant message is a prefill, which may not end in whitespace."""
+    while blocks and blocks[-1].get("type") == "text":
+        if text := str(blocks[-1].get("text")).rstrip():
+            blocks[-1]["text"] = text
+            return
+        blocks.pop()

@@ -1,0 +1,63 @@
+"""Tools, the tool choice and the output format, in Anthropic's form."""
+
+from __future__ import annotations
+
+from chatspec.messages import Json
+from chatspec.providers._definitions import Choice, Definition, only_allowed
+from chatspec.providers._reading import rest
+from chatspec.providers._request import Request
+
+_OWN_TOOL_KEYS = ("defer_loading", "input_examples", "allowed_callers", "eager_input_streaming")
+_MODES = {"auto": "auto", "none": "none", "required": "any"}
+
+
+def write_tools(request: Request) -> list[Json]:
+    """Return the tools. Anthropic has no list of allowed ones, so the others are left out."""
+    tools = only_allowed(request.tools, request.tool_choice)
+    return [_tool(request, tool) for tool in tools]
+
+
+def _tool(request: Request, tool: Definition) -> Json:
+    if tool.kind == "native":
+        return tool.body
+    body, schema = tool.body, request.schema(tool)
+    written = {
+        "name": body["name"],
+        "description": body.get("description"),
+        "input_schema": schema,
+        "strict": body.get("strict") or None,
+        "cache_control": tool.whole.get("cache_control") or body.get("cache_control"),
+        **{key: body.get(key) for key in _OWN_TOOL_KEYS},
+    }
+    return rest(written) | request.own(tool.whole).get("extra", {})
+
+
+def write_choice(request: Request) -> Json | None:
+    """Return the tool choice, which is also where parallel calls are turned off."""
+    choice, parallel = request.tool_choice, request.parallel_tool_calls
+    if choice is None and parallel is False and request.tools:
+        choice = Choice("auto")
+    if choice is None:
+        return None
+    if choice.native is not None:
+        written = choice.native
+    elif choice.mode == "named" and choice.allowed:
+        written = {"type": "tool", "name": choice.allowed[0]["name"]}
+    else:
+        written = {"type": _MODES[choice.mode]}
+    if parallel is not None and written.get("type") != "none":
+        written["disable_parallel_tool_use"] = not parallel
+    return written
+
+
+def strict_output_schema(request: Request) -> Json | None:
+    """Return the schema of the response format. Claude has no other kind than a strict one."""
+    wanted = request.response_format
+    if wanted is None or wanted.kind == "text":
+        return None
+    if wanted.kind != "json_schema":
+        request.lose("a JSON response format with no schema", "response_format")
+        return None
+    wanted.body["strict"] = True
+    schema = request.schema(wanted, is_described=True)
+    return schema if wanted.body["strict"] else None

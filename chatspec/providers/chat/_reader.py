@@ -1,0 +1,74 @@
+"""Chat requests, completions and chunks, as the SDKs and servers give them, to plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from chatspec.errors import StreamError
+from chatspec.messages import Json, copy_json, pack, reply_message
+from chatspec.providers._events import Events
+from chatspec.providers._reading import at, keywords, listed, native, plain, rest
+
+
+def to_data(value: Any) -> Json:
+    """Return a body or completion as plain data. A body's messages may be in any form."""
+    if isinstance(value, Mapping) and "messages" in value:
+        return plain({**value, "messages": None}) | {
+            "messages": pack({"messages": value["messages"]})
+        }
+    return plain(copy_json(value))
+
+
+def read_request(body: Json) -> Json:
+    legacy = [{"type": "function", "function": one} for one in body.get("functions") or ()]
+    tools = [
+        tool if tool.keys() & {"function", "custom"} else native("chat", tool)
+        for tool in [*(body.get("tools") or ()), *legacy]
+    ]
+    forced = body.get("function_call")
+    if isinstance(forced, dict):
+        forced = {"type": "function", "function": forced}
+    return keywords(
+        body["messages"],
+        tools=tools,
+        tool_choice=body.get("tool_choice", forced),
+        parallel_tool_calls=body.get("parallel_tool_calls"),
+        response_format=body.get("response_format"),
+    )
+
+
+def read_reply(response: Json) -> Json:
+    choices = listed(response, "choices")
+    for index, choice in enumerate(choices):
+        with at("choices", index):
+            choices[index] = rest(choice) | {
+                "message": reply_message(choice["message"], response.get("id")),
+                "finish_reason": choice.get("finish_reason") or None,
+            }
+    return rest(response)
+
+
+class ChatEvents(Events):
+    """Chunks need no translation, only to come out of the events that SDKs wrap them in."""
+
+    def feed(self, event: Any) -> list[Json]:
+        kind = getattr(event, "type", None)
+        if kind == "chunk":
+            event = event.chunk
+        elif kind is not None:
+            self._has_other_events = True
+            return []
+        self._has_chunks = True
+        chunk = copy_json(event)
+        is_wrapped = isinstance(chunk, dict) and chunk.keys() == {"data"}
+        return [chunk["data"] if is_wrapped else chunk]
+
+    _has_chunks = _has_other_events = False
+
+    def end(self) -> list[Json]:
+        if self._has_other_events and not self._has_chunks:
+            raise StreamError(
+                "These are not the events of Chat Completions. Use their API's reader."
+            )
+        return []
