@@ -1,10 +1,11 @@
 """Anthropic's thinking is valid only after the very prefix that it was written for."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from chatspec import State, repair_messages, trim_messages
+from chatspec import State, accumulate, repair_messages, trim_messages
 from chatspec.providers import anthropic
 from tests.build import result, thread
 from tests.providers import samples
@@ -95,3 +96,26 @@ def test_removing_an_earlier_turns_blocks_voids_later_thinking():
     messages = state.messages
     del messages[1]["provider_data"]
     assert thinks(anthropic.to_request(messages)) == [False, False]
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_sent_overrides_the_request_that_a_state_remembers(is_streamed):
+    state = State([*thread("U A S U A[a:1] T(a:1)"), "Weather?"], system="A")
+    sent = state.to_request("anthropic", tools=[weather])
+    state.to_request("anthropic", max_messages=2)  # A preview.
+    reply = anthropic.from_response(samples.anthropic(), sent=sent)
+    if is_streamed:
+        events = samples.anthropic_events(samples.anthropic())
+        reply = accumulate(anthropic.to_chunks(events, sent=sent))
+    State(store=state.store).add_messages([reply, result("toolu_1")])
+    assert thinks(state.to_request("anthropic", tools=[weather]))[-1]
+    assert not thinks(state.to_request("anthropic", tools=[weather], max_messages=4))[-1]
+    assert not thinks(state.to_request("anthropic"))[-1]
+
+
+def test_version_1_provider_data_replays_from_a_plain_file():
+    document = json.loads((Path(__file__).parents[1] / "state/fixtures/v1.json").read_bytes())
+    system = {"role": "system", "content": "Be brief.\n\nYour identity:\nname: yu"}
+    messages = [system, *document["messages"][:3]]
+    assert thinks(anthropic.to_request(messages)) == [True]
+    assert thinks(anthropic.to_request(messages[1:])) == [False]
