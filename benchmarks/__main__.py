@@ -1,6 +1,7 @@
 """Print a ratio for each job. `--write` also rewrites the docs' table and chart."""
 
 import argparse
+import logging
 import os
 import platform
 import re
@@ -27,6 +28,7 @@ def main():
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
 
     versions = ", ".join(f"{name} {version(name)}" for name in PEERS.split())
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"

@@ -85,7 +85,7 @@ def histories():
 def corpus(name):
     """Return recorded exchanges, if CHATSPEC_CORPUS says where they are."""
     folder = os.environ.get("CHATSPEC_CORPUS")
-    if not folder:
+    if not folder or not (Path(folder) / f"{name}.jsonl.gz").exists():
         return []
     with gzip.open(Path(folder) / f"{name}.jsonl.gz", "rb") as file:
         return [json.loads(line) for line in file]

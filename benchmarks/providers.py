@@ -1,9 +1,15 @@
 """Conversion to each provider. LangChain starts from its own objects, which is its best case."""
 
+import base64
+import copy
+import json
+import random
+
 import litellm
 from anthropic.types import Message
 from langchain_anthropic import ChatAnthropic
-from langchain_core.messages import convert_to_messages
+from langchain_aws.chat_models.bedrock_converse import _messages_to_bedrock
+from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_google_genai.chat_models import _parse_chat_history
 from langchain_openai import ChatOpenAI
 from litellm.completion_extras.litellm_responses_transformation.transformation import (
@@ -39,6 +45,7 @@ def peers_for(messages):
             "langchain": lambda: _parse_chat_history(chained),
             "litellm": lambda: _gemini_convert_messages_with_history(messages, "gemini-2.5-flash"),
         },
+        "bedrock": {"langchain": lambda: _messages_to_bedrock(chained)},
         "chat": {"langchain": lambda: GPT._get_request_payload(chained)},
     }
 
@@ -71,6 +78,58 @@ def request_jobs(label, messages, is_main):
             )
 
 
+def thinking_job(size):
+    """Every reply has signed thinking, which a `State` has bound to its request."""
+    state, chained, rng = chatspec.State(), [], random.Random(size)
+    for message in data.history(size):
+        if message["role"] != "assistant":
+            state.add_message(message)
+            chained += convert_to_messages([message])
+            continue
+        signature = base64.b64encode(rng.randbytes(450)).decode()
+        thought = " ".join(rng.choices(data.WORDS["text"], k=80))
+        blocks = [{"type": "thinking", "thinking": thought, "signature": signature}]
+        blocks += providers.anthropic.to_request(["-", message], on_loss="drop")["messages"][1][
+            "content"
+        ]
+        state.to_request("anthropic")
+        state.add_message(providers.anthropic.from_response({"content": blocks}))
+        chained.append(AIMessage(blocks, tool_calls=convert_to_messages([message])[0].tool_calls))
+    messages = state.messages
+    assert json.dumps(providers.anthropic.to_request(messages)).count("signature") == size // 2
+    return Job(
+        f"To anthropic, {size:,} messages with signed thinking",
+        lambda: providers.anthropic.to_request(messages),
+        {"langchain": lambda: CLAUDE._get_request_payload(chained)},
+        items=size,
+        headline=True,
+    )
+
+
+def recorded_job(name):
+    """The recorded Chat histories of three messages or more that every contender can convert."""
+    ours, threads, peers = providers.by_name(name).to_request, [], {}
+    for record in data.corpus("chat-exchanges"):
+        messages = record["request"]["messages"]
+        if len(messages) < 3 or "http" in json.dumps(messages):  # LiteLLM would fetch a URL.
+            continue
+        try:
+            calls = peers_for(copy.deepcopy(messages))[name]
+            for call in (lambda messages=messages: ours(messages), *calls.values()):
+                call()
+        except Exception:
+            continue
+        threads.append(messages)
+        for peer, call in calls.items():
+            peers.setdefault(peer, []).append(call)
+    return Job(
+        f"To {name}, {len(threads)} recorded histories",
+        lambda: [ours(messages) for messages in threads],
+        {peer: lambda calls=calls: [call() for call in calls] for peer, calls in peers.items()},
+        items=sum(map(len, threads)),
+    )
+
+
 def corpus_jobs(name):
     module, records = providers.by_name(name), data.corpus(f"{name}-exchanges")
     if not records:
@@ -96,5 +155,8 @@ def corpus_jobs(name):
 def jobs():
     for case in data.histories():
         yield from request_jobs(*case)
+    yield thinking_job(200)
+    for name in providers.NAMES if data.corpus("chat-exchanges") else ():
+        yield recorded_job(name)
     for name in providers.NAMES:
         yield from corpus_jobs(name)
