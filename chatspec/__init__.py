@@ -60,16 +60,11 @@ if TYPE_CHECKING:
         UserMessage,
         unpack_messages,
     )
+    from chatspec.providers import estimate_tokens
     from chatspec.schema import Injected
     from chatspec.state import MemoryStore, Record, SQLStore, State, Store
     from chatspec.stream import Delta, StreamAccumulator, accumulate, iter_sse
-    from chatspec.thread import (
-        Problem,
-        check_messages,
-        estimate_tokens,
-        repair_messages,
-        trim_messages,
-    )
+    from chatspec.thread import Problem, check_messages, repair_messages, trim_messages
     from chatspec.tools import (
         Tool,
         Toolbox,
@@ -100,13 +95,14 @@ _LAYERS = {
         "Tool ToolContent ToolInterface Toolbox convert_to_response_format convert_to_tool "
         "convert_to_tools inject_types parse_partial parse_response tool "
     ),
-    "thread": ("Problem check_messages estimate_tokens repair_messages trim_messages "),
+    "thread": ("Problem check_messages repair_messages trim_messages "),
     "stream": ("Delta StreamAccumulator accumulate iter_sse "),
     "models": (
         "AssistantMessage AssistantMessageStream DeveloperMessage FormattedAssistantMessage "
         "MediaPart Message ReasoningPart SystemMessage TextPart ToolCall ToolMessage ToolPart "
         "UserMessage unpack_messages "
     ),
+    "providers": ("estimate_tokens "),
     "state": ("MemoryStore Record SQLStore State Store "),
     "agent": ("Agent Event Run Voting arun_task merge_streams render_prompt run_task "),
 }
@@ -192,7 +188,7 @@ __all__ = [
 if not TYPE_CHECKING:  # Hidden, or type checkers would accept any misspelt name.
 
     def __getattr__(name: str) -> object:
-        if name in ("providers", "testing", "types", *_LAYERS):
+        if name in ("testing", "types", *_LAYERS):
             return import_module(f"chatspec.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'chatspec' has no attribute {name!r}")

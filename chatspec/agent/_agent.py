@@ -16,7 +16,8 @@ from chatspec.agent._templates import read_text
 from chatspec.errors import UsageError, require_choice
 from chatspec.messages import Json, MessagesLike
 from chatspec.models import AssistantMessage, AssistantMessageStream, FormattedAssistantMessage
-from chatspec.providers import Model, by_name
+from chatspec.providers import Model, Overheads, by_name
+from chatspec.providers._rules import Cache
 from chatspec.state import State
 from chatspec.tools import as_toolbox
 from chatspec.types import Completion, MessageParam, ToolParam
@@ -24,6 +25,10 @@ from chatspec.types import Completion, MessageParam, ToolParam
 T = TypeVar("T", default=Any)
 Autonomy: TypeAlias = Literal["none", "follow_up", "full"]
 
+_OVERRIDABLE = (
+    *("tools", "instructions", "max_turns", "format_retries"),
+    *("token_budget", "exact", "keep_results", "compact", "cache"),
+)
 _FOR_ONE_CALL = ("format", "state", "context", "label", "rerun")
 
 
@@ -43,6 +48,10 @@ class Agent:
     max_turns: int = 10
     format_retries: int = 2
     token_budget: int | None = None
+    exact: bool = False
+    keep_results: int | None = None
+    compact: bool = False
+    cache: Cache = "auto"
 
     def __init__(
         self,
@@ -54,6 +63,10 @@ class Agent:
         max_turns: int | None = None,
         format_retries: int | None = None,
         token_budget: int | None = None,
+        exact: bool | None = None,
+        keep_results: int | None = None,
+        compact: bool | None = None,
+        cache: Cache | None = None,
         **params: Any,
     ) -> None:
         given = {
@@ -63,6 +76,10 @@ class Agent:
             "max_turns": max_turns,
             "format_retries": format_retries,
             "token_budget": token_budget,
+            "exact": exact,
+            "keep_results": keep_results,
+            "compact": compact,
+            "cache": cache,
             **{key: params.pop(key, None) for key in ("model", "description", "instructions_file")},
         }
         if misplaced := params.keys() & {"autonomy", *_FOR_ONE_CALL}:
@@ -71,6 +88,10 @@ class Agent:
         if file := self._instructions_path():
             self.instructions = read_text(file)
         self.adapter: Model = create if isinstance(create, Model) else by_name("chat").adapt(create)
+        # A bare function names no provider, so it is estimated as `state.window` does.
+        self._overheads = (
+            create.format.rules.overheads if isinstance(create, Model) else Overheads()
+        )
         vars(self)["tools"] = as_toolbox(self.tools)
         self.params = params
 
@@ -190,10 +211,9 @@ class Agent:
         return self._loop(driver, options).run(messages, autonomy, is_correction=is_correction)
 
     def _loop(self, driver: Driver, options: Json) -> Loop:
-        named = ("tools", "max_turns", "format_retries", "token_budget", "instructions")
         settings = {
             key: given if (given := options.pop(key, None)) is not None else getattr(self, key)
-            for key in named
+            for key in _OVERRIDABLE
         }
         settings |= {key: options.pop(key, None) for key in _FOR_ONE_CALL}
         params = ({"model": self.model} if self.model else {}) | self.params | options

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from chatspec._core.drivers import Driver
+from chatspec.agent._compaction import is_nearly_full, summary_params, summary_request
 from chatspec.agent._events import Event, Run
 from chatspec.agent._policy import CORRECTION_MARK, Verdict, after_calls, judge_reply
-from chatspec.errors import OutputError, RefusalError, TruncatedError, TurnLimitError, UsageError
+from chatspec.errors import (
+    OutputError,
+    RefusalError,
+    StoreError,
+    TruncatedError,
+    TurnLimitError,
+    UsageError,
+)
 from chatspec.messages import (
     Json,
     ReplyFacts,
@@ -35,8 +44,10 @@ from chatspec.models import (
 from chatspec.models._messages import attach_facts
 from chatspec.providers import by_name
 from chatspec.providers._adapter import Exchange
+from chatspec.providers._rules import Cache
 from chatspec.state import State
 from chatspec.state._session import Session
+from chatspec.state._window import Window
 from chatspec.stream import StreamAccumulator
 from chatspec.thread import Budget, Review, review
 from chatspec.tools import as_toolbox, offered_by, parse_response
@@ -58,6 +69,10 @@ class Settings(NamedTuple):
     max_turns: int
     format_retries: int
     token_budget: int | None
+    exact: bool
+    keep_results: int | None
+    compact: bool
+    cache: Cache
     format: Any
     state: State | None
     context: Any
@@ -76,19 +91,35 @@ class Loop:
         self._format, self._context = settings.format, settings.context
         self._label = agent.name if settings.label is None else settings.label
         self._toolbox = self._offered = as_toolbox(settings.tools)
-        budget = Budget(settings.token_budget, None, self._toolbox, None, shorten=True)
+        if settings.compact and settings.token_budget is None:
+            raise UsageError("compact=True needs a token_budget, to know when.")
+        self._may_compact = settings.compact
+        budget = self._budget(exact=settings.exact)
         self._session = Session(settings.state or State(), budget, rerun=bool(settings.rerun))
         self._retries = settings.format_retries
         self._sent: list[Json] = []
         self._completion: Json = {}
         self._run: Run[Any] = Run()
 
+    def _budget(self, *, exact: bool, times: int = 1) -> Budget:
+        max_tokens = self._settings.token_budget
+        return Budget(
+            max_tokens and max_tokens * times,
+            tools=self._toolbox,
+            shorten=True,
+            exact=exact,
+            keep_results=self._settings.keep_results,
+            overheads=self._agent._overheads,
+            setting="token_budget",
+        )
+
     async def query(self, messages: Any) -> Any:
         """Ask once, and run nothing."""
         if self._settings.state is not None:
             raise UsageError("query stores nothing: pass state.messages, or use run(state=...).")
         await self._begin(messages, is_correction=False)
-        raw, reply = await self._ask(self._params)
+        window = await self._window(self._params)
+        raw, reply = await self._ask(window.messages, self._params, self._format)
         if not isinstance(reply, dict):
             return _AgentStream(reply, raw, self)
         return await self.conclude(reply, self._driver)
@@ -133,7 +164,10 @@ class Loop:
     async def _turns(self, autonomy: str) -> AsyncGenerator[Event, None]:
         params, is_follow_up = self._params, False
         for _ in range(self._settings.max_turns):
-            async with aclosing(self._reply(params)) as events:
+            window = await self._window(params)
+            if await self._compact(window, params):
+                window = await self._window(params)
+            async with aclosing(self._reply(window.messages, params, self._format)) as events:
                 async for event in events:
                     yield event
             hidden = {one.name for one in self._toolbox} - {one.name for one in self._offered}
@@ -194,12 +228,45 @@ class Loop:
         self._run.append(message)
         return Event(kind, self._label, message=message, tool_call=call)
 
-    async def _ask(self, params: Json) -> tuple[Any, Any]:
-        """Call the model. Return what to close after a stream, and a completion or chunks."""
-        agent, instructions = self._agent, self._settings.instructions
+    def _is_continued(self, params: Json) -> bool:
+        return any(params.get(key) for key in self._agent.adapter.format.rules.continued_by)
+
+    async def _window(self, params: Json, budget: Budget | None = None) -> Window:
+        instructions = self._settings.instructions
         lead = [{"role": "system", "content": instructions}] if instructions else []
-        continued = any(params.get(key) for key in agent.adapter.format.rules.continued_by)
-        window = await self._in_store(partial(self._session.window, lead, continued=continued))
+        continued = self._is_continued(params)
+        return await self._in_store(
+            partial(self._session.window, lead, continued=continued, budget=budget)
+        )
+
+    async def _compact(self, window: Window, params: Json) -> bool:
+        """Ask for a summary if the window is nearly full. Return whether that was tried."""
+        max_tokens = self._settings.token_budget
+        if not self._may_compact or max_tokens is None or not is_nearly_full(window, max_tokens):
+            return False
+        last_covered = await self._in_store(partial(self._session.last_to_cover, max_tokens))
+        if last_covered is None:
+            return False
+        budget = self._budget(exact=True)
+        if window.is_cut:  # The summary should see what the cut has just dropped.
+            window = await self._window(params, self._budget(exact=True, times=2))
+        try:
+            request = summary_request(window.messages, budget)
+            async for _ in self._reply(request, summary_params(params), None):
+                pass
+            await self._in_store(partial(self._session.add_summary, self._completion, last_covered))
+        except StoreError:
+            raise
+        except Exception:
+            self._may_compact = False
+            logging.getLogger("chatspec").warning(
+                "No summary was made, so turns are dropped.", exc_info=True
+            )
+        return True
+
+    async def _ask(self, window: list[Json], params: Json, format: Any) -> tuple[Any, Any]:
+        """Call the model. Return what to close after a stream, and a completion or chunks."""
+        agent, continued = self._agent, self._is_continued(params)
         thread, self._offered = Review.of_repaired(window), self._toolbox
         tools = offered_by(self._toolbox)
         if agent.overrides("before_llm_call"):
@@ -209,9 +276,9 @@ class Loop:
             tools = self._restrict_to(tools)
         if agent.overrides("after_llm_response"):
             self._sent = pack(thread.messages)
-        request = {"tools": tools, **params}
-        if self._format:
-            request["response_format"] = self._format
+        request = {"tools": tools, "cache": self._settings.cache, **params}
+        if format:
+            request["response_format"] = format
         if not tools:  # The API refuses these without tools, and an agent's may be turned off.
             request.pop("tool_choice", None)
             request.pop("parallel_tool_calls", None)
@@ -229,8 +296,10 @@ class Loop:
             for name, given in zip(names, definitions, strict=True)
         ]
 
-    async def _reply(self, params: Json) -> AsyncGenerator[Event, None]:
-        raw, reply = await self._ask(params)
+    async def _reply(
+        self, window: list[Json], params: Json, format: Any
+    ) -> AsyncGenerator[Event, None]:
+        raw, reply = await self._ask(window, params, format)
         if isinstance(reply, dict):
             message = only_choice(reply)["message"]
             if params.get("stream") and (text_of(message) or reasoning_of(message)):

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 from chatspec.providers._adapter import Model
 from chatspec.providers._definitions import Choice, Definition
+from chatspec.providers._estimate import estimate_tokens
 from chatspec.providers._events import Events
 from chatspec.providers._format import Format
 from chatspec.providers._names import NAMES, ProviderName, by_name
 from chatspec.providers._request import Request
 from chatspec.providers._rules import OnLoss, Rules
 from chatspec.providers._walk import Turn
+from chatspec.thread import Overheads
 
 if TYPE_CHECKING:
     from chatspec.providers import anthropic, bedrock, chat, gemini, mcp, responses
@@ -27,6 +29,7 @@ __all__ = [
     "Format",
     "Model",
     "OnLoss",
+    "Overheads",
     "ProviderName",
     "Request",
     "Rules",
@@ -35,6 +38,7 @@ __all__ = [
     "bedrock",
     "by_name",
     "chat",
+    "estimate_tokens",
     "gemini",
     "mcp",
     "responses",

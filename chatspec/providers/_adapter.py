@@ -12,7 +12,7 @@ from chatspec.providers._format import Format, read_stream, write_request
 from chatspec.thread import Review, review
 from chatspec.types import Completion
 
-_CONVERTED = ("tools", "tool_choice", "parallel_tool_calls", "response_format", "on_loss")
+_CONVERTED = ("tools", "tool_choice", "parallel_tool_calls", "response_format", "on_loss", "cache")
 
 
 class Model:
@@ -48,6 +48,8 @@ class Exchange:
         self._format = model.format
         converted = {key: params[key] for key in _CONVERTED if key in params}
         others = {key: value for key, value in params.items() if key not in _CONVERTED}
+        if others.get("cache_control"):  # The API's automatic mark is the caller's own.
+            converted["cache"] = False
         self._model_name = others.get("model") or others.get("modelId")
         self._body = write_request(model.format, thread, **converted)
         self.send = model.format.call(model.create, dict(self._body), others)

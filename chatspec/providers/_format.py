@@ -13,7 +13,7 @@ from chatspec.messages import Binding, Json, MessagesLike, needs_binding, pack
 from chatspec.providers._events import Events
 from chatspec.providers._reading import as_completion, at, plain
 from chatspec.providers._request import Request
-from chatspec.providers._rules import OnLoss, Rules
+from chatspec.providers._rules import Cache, OnLoss, Rules
 from chatspec.stream import pipe
 from chatspec.thread import Review, review
 from chatspec.types import Completion
@@ -80,12 +80,14 @@ class Format:
         parallel_tool_calls: bool | None = None,
         response_format: Any = None,
         on_loss: OnLoss = "raise",
+        cache: Cache = False,
         server: str | Server | None = None,
     ) -> dict[str, Any]:
         """Return a request body, less the model and sampling settings.
 
         The options are in Chat's form. `tools` may also be a `Toolbox` or functions, and
-        `response_format` a type. `server` is for Chat alone.
+        `response_format` a type. `cache` places cache marks, if the API needs them. `server` is
+        for Chat alone.
         """
         return write_request(
             self,
@@ -95,6 +97,7 @@ class Format:
             parallel_tool_calls=parallel_tool_calls,
             response_format=response_format,
             on_loss=on_loss,
+            cache=cache,
             server=server,
         )
 

@@ -8,6 +8,7 @@ from chatspec.messages import Json
 
 MAX_MARKS = 4
 _LONG = "1h"
+_LOOKBACK = 18  # A mark finds what was cached within about 20 blocks before it.
 
 
 def lifetime_asked_for(holder: Json) -> Json | None:
@@ -33,3 +34,14 @@ def keep_legal(marks: Sequence[Json]) -> int:
         if has_long_after:
             mark["ttl"] = _LONG
     return surplus
+
+
+def turns_to_mark(turns: Sequence[Json]) -> list[int]:
+    """Return the last turn, and where the previous request ended if that is too far to be found."""
+    last = len(turns) - 1
+    replies = (at for at in reversed(range(1, last)) if turns[at]["role"] == "assistant")
+    reply = next(replies, None)
+    if reply is None:
+        return [last] if turns else []
+    added = sum(len(turn.get("content", ())) for turn in turns[reply:])
+    return [last, reply - 1] if added > _LOOKBACK else [last]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from chatspec.errors import ConversionError, SchemaError
+from chatspec.errors import ConversionError, SchemaError, require_choice
 from chatspec.messages import (
     NO_SLOT,
     Json,
@@ -19,7 +19,8 @@ from chatspec.messages import (
 )
 from chatspec.providers._definitions import Choice, Definition, ToolReader, read_format
 from chatspec.providers._media import media_in
-from chatspec.providers._rules import OnLoss, Rules, Target
+from chatspec.providers._rules import Cache, OnLoss, Rules, Target
+from chatspec.providers._size import within_size
 from chatspec.providers._walk import Turn, walk
 from chatspec.schema import CHAT_STRICT, Dialect, mend, to_dialect
 from chatspec.thread import Review
@@ -43,8 +44,14 @@ class Request(Target):
         parallel_tool_calls: bool | None = None,
         response_format: Any = None,
         on_loss: OnLoss = "raise",
+        cache: Cache = False,
     ) -> None:
         super().__init__(name, title, rules, on_loss)
+        require_choice("cache", cache, True, False, "auto")
+        self.cache = cache
+        """Whether to place cache marks. With "auto", only where they are sure to pay."""
+        if rules.max_bytes is not None:
+            thread = within_size(thread, self, rules.max_bytes)
         self.thread = thread.messages
         """The repaired messages, before the walk."""
         self.system, self.turns = walk(thread, self)

@@ -11,9 +11,11 @@ from typing import Literal, TypeAlias
 from chatspec.errors import ConversionError, require_choice
 from chatspec.messages import Json, ProviderData, data_of
 from chatspec.schema import Dialect
+from chatspec.thread._tokens import NO_OVERHEADS, Overheads
 from chatspec.tools import portable_name
 
 OnLoss: TypeAlias = Literal["raise", "drop"]
+Cache: TypeAlias = bool | Literal["auto"]
 
 OR_DROP = 'or pass on_loss="drop".'
 
@@ -60,6 +62,10 @@ class Rules:
     """Without one, a strict schema gets the plain dialect."""
     property_pattern: str | None = None
     """A tool's parameters whose names do not match get others, which calls may use."""
+
+    max_bytes: int | None = None
+    """Past this size, the oldest inline media give way to a mark."""
+    overheads: Overheads = NO_OVERHEADS
 
     @cached_property
     def is_legal_id(self) -> Callable[[str], object]:

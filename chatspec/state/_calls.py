@@ -89,7 +89,7 @@ class Reply:
     """A stored reply, and what has become of its calls since."""
 
     def __init__(self, tail: Tail, seq: int) -> None:
-        entry = tail.entries[seq - tail.start]
+        entry = tail.at(seq)
         message = tail.message(entry)
         self._tail = tail
         self.mark = Mark(seq, entry.id)

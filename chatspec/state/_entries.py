@@ -40,6 +40,10 @@ CLAIM = "claim"  # It is starting.
 STOP = "stop"  # It ended with no result.
 RELEASE = "release"  # It did not start after all.
 
+# The other notes.
+SUMMARY = "summary"
+SPENT = "spent"  # The usage of a reply that was not kept.
+
 REPLIES = frozenset((ANSWER, REPLY, COMPACTION))
 QUESTIONS = frozenset((USER, EXTERNAL))
 ASIDES = frozenset((SYSTEM, EXTERNAL))
@@ -52,7 +56,7 @@ ROLES = {
     OTHER: ("user", "function"),
 }
 MESSAGE_KINDS = frozenset(ROLES)
-NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE))
+NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE, SUMMARY, SPENT))
 
 
 class Meta(TypedDict, total=False):
@@ -68,6 +72,9 @@ class Meta(TypedDict, total=False):
     """On a reply: why a call must not run, by its index."""
     holder: str
     """On a note: the token that its worker holds while it is alive."""
+    summary: str
+    covers: str
+    """On a summary: the id of the last message that it stands for."""
 
 
 _META_TYPES = {
@@ -78,6 +85,8 @@ _META_TYPES = {
     "unseen": list,
     "withheld": dict,
     "holder": str,
+    "summary": str,
+    "covers": str,
 }
 
 

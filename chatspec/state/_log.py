@@ -103,7 +103,7 @@ class Tail:
     entries: list[Entry]
 
     def __init__(self, log: Log, count: int = UNBOUNDED, *earlier: Span) -> None:
-        """`earlier` spans come in the same round trip, for `look_back`."""
+        """`earlier` spans come in the same round trip, for `newest`."""
         self.log = log
         page = log.read(Span(limit=count), *earlier)
         self._load(page, max(page.size - count, 0))
@@ -138,7 +138,7 @@ class Tail:
 
     def _is_in(self, page: Page, seq: int) -> bool:
         found = page.entries.get(seq)
-        return found is not None and found.id == self.entries[seq - self.start].id
+        return found is not None and found.id == self.at(seq).id
 
     def catch_up(self) -> None:
         """Move on to the newest version."""
@@ -160,43 +160,50 @@ class Tail:
             raise Rewritten
         return page
 
-    def reach(self, start: int) -> None:
-        """Read back to `start`. May raise `Rewritten`."""
-        start = max(start, 0)
-        if start < self.start:
-            page = self._read_earlier(Span(start, self.start))
-            self.entries[:0] = self._run_of(page, start, self.start)
-            self.start = start
-            self._looked_up = {
-                span: {seq: entry for seq, entry in found.items() if seq < start}
-                for span, found in self._looked_up.items()
-                if span.limit == UNBOUNDED
-            }
+    def reach(self, start: int, *wanted: Span) -> None:
+        """Read back to `start`, and some spans for `newest`. May raise `Rewritten`."""
+        start = min(max(start, 0), self.start)
+        unread = [span for span in wanted if span not in self._looked_up] if start else []
+        if start == self.start and not unread:
+            return
+        earlier = (span._replace(stop=min(span.stop, start)) for span in unread)
+        page = self._read_earlier(Span(start, self.start), *earlier)
+        self.entries[:0] = self._run_of(page, start, self.start)
+        self.start = start
+        self._looked_up |= {span: _within(page, span, start) for span in unread}
 
-    def look_back(self, *spans: Span) -> dict[int, Entry]:
-        """Return the entries in spans, all before `start`. May raise `Rewritten`."""
-        unread = [span for span in spans if span not in self._looked_up and self.start]
-        if unread:
-            page = self._read_earlier(*(s._replace(stop=min(s.stop, self.start)) for s in unread))
-            self._looked_up |= {span: _within(page, span, self.start) for span in unread}
-        found: dict[int, Entry] = {}
-        for span in spans:
-            found |= self._looked_up.get(span, {})
-        return dict(sorted(found.items()))
+    def newest(self, span: Span) -> dict[int, Entry]:
+        """Return the entries in a span by their places, oldest first. May raise `Rewritten`."""
+        found = self._at_hand(span, self.size)
+        if len(found) < span.limit and span.start < self.start:
+            self.reach(self.start, span)
+            found = self._looked_up[span] | found
+        return {seq: found[seq] for seq in sorted(found)[-span.limit :]}
+
+    def _at_hand(self, span: Span, stop: int) -> dict[int, Entry]:
+        first = max(span.start, self.start)
+        entries = self.entries[first - self.start : max(min(span.stop, stop) - self.start, 0)]
+        kind = span.kind
+        return {seq: one for seq, one in enumerate(entries, first) if kind in (one.kind, None)}
 
     def forget_before(self, start: int) -> None:
-        """Free the entries that will not be needed."""
+        """Free the entries that will not be needed, but for those that `newest` was asked for."""
         if start > self.start:
+            for span, found in self._looked_up.items():
+                found |= self._at_hand(span, start)
+                self._looked_up[span] = {seq: found[seq] for seq in sorted(found)[-span.limit :]}
             del self.entries[: start - self.start]
             self.start = start
-            self._looked_up = {}
+
+    def at(self, seq: int) -> Entry:
+        return self.entries[seq - self.start]
 
     def backwards(self) -> Iterator[tuple[int, Entry]]:
         """Yield places and entries from the end, reading more as needed. May raise `Rewritten`."""
         for seq in reversed(range(self.size)):
             if seq < self.start:
                 self.reach(seq - len(self.entries))
-            yield seq, self.entries[seq - self.start]
+            yield seq, self.at(seq)
 
     def since(self, seq: int) -> list[Entry]:
         return self.entries[seq - self.start :]
@@ -212,7 +219,7 @@ class Tail:
         """Return the entries after one that this tail has held, or None if it was removed."""
         if mark != BEFORE_ALL:
             is_in_range = self.start <= mark.seq < self.size
-            if not is_in_range or self.entries[mark.seq - self.start].id != mark.id:
+            if not is_in_range or self.at(mark.seq).id != mark.id:
                 return None
         return self.since(mark.seq + 1)
 

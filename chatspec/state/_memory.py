@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
+from bisect import bisect_left
 from dataclasses import dataclass, field
 
 from chatspec.state._store import (
@@ -26,15 +26,27 @@ class _Log:
     length: int = 0
     settings: str | None = None
     entries: list[Entry] = field(default_factory=list)
+    by_kind: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
+    """How many entries have been looked at, and the places of those of a kind."""
 
     def select(self, span: Span) -> dict[int, Entry]:
         stop = min(span.stop, len(self.entries))
         if span.kind is None:
             start = max(span.start, stop - span.limit)
             return dict(enumerate(self.entries[start:stop], start))
-        newest_first = reversed(range(span.start, stop))
-        matches = (seq for seq in newest_first if self.entries[seq].kind == span.kind)
-        return {seq: self.entries[seq] for seq in itertools.islice(matches, span.limit)}
+        places = self._places_of(span.kind)
+        end = bisect_left(places, stop)
+        first = max(bisect_left(places, span.start), end - span.limit)
+        return {seq: self.entries[seq] for seq in places[first:end]}
+
+    def _places_of(self, kind: str) -> list[int]:
+        """The index catches up when it is used, so that an append pays nothing for it."""
+        done, places = self.by_kind.get(kind, (0, []))
+        new = enumerate(self.entries[done:], done)
+        if found := [seq for seq, entry in new if entry.kind == kind]:
+            places += found
+        self.by_kind[kind] = len(self.entries), places
+        return places
 
 
 class MemoryStore(Store):
@@ -71,6 +83,7 @@ class MemoryStore(Store):
                 added -= count_messages(log.entries[keep:])
             # No call from here on, so Ctrl-C cannot leave half of a change.
             if keep is not None:
+                log.by_kind = {}
                 del log.entries[keep:]
             if settings is not None:
                 log.settings = settings

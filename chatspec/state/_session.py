@@ -1,11 +1,11 @@
-"""A thread as one run of `Agent` uses it. `begin`, `window` and `add_reply` block."""
+"""A thread as one run of `Agent` uses it. Most of its methods block."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from chatspec.errors import ConflictError
-from chatspec.messages import Json, ReplyFacts
+from chatspec.errors import ChatSpecError, ConflictError
+from chatspec.messages import Json, ReplyFacts, facts_of, only_choice
 from chatspec.state._batch import open_calls
 from chatspec.state._calls import closes_calls, running_calls
 from chatspec.state._entries import (
@@ -13,17 +13,21 @@ from chatspec.state._entries import (
     CORRECTION,
     REPLIES,
     REPLY,
+    SPENT,
     call_key,
     entries_for,
     kind_of,
     message_entry,
+    note_entry,
     reply_meta,
 )
 from chatspec.state._log import BEFORE_ALL, Mark, Tail, steadily
 from chatspec.state._reading import in_reading_order
 from chatspec.state._sight import Sight
 from chatspec.state._state import State
-from chatspec.state._window import tail_for, window_of
+from chatspec.state._store import Entry
+from chatspec.state._summaries import last_to_cover, newest_summary, read_summary, summary_note
+from chatspec.state._window import Window, tail_for, window_of
 from chatspec.thread import Budget
 from chatspec.tools._runner import Ledger
 
@@ -79,17 +83,51 @@ class Session:
         """Return the calls that are there to be run. Their reply is at hand, so nothing is read."""
         return open_calls(self._tail, rerun=self._rerun and is_resuming)
 
-    def window(self, instructions: Iterable[Json], *, continued: bool) -> list[Json]:
+    def window(
+        self, instructions: Iterable[Json], *, continued: bool, budget: Budget | None = None
+    ) -> Window:
         """Return what to send next, or raise `ConflictError` if the run has lost its turn."""
         if not self._is_fresh:
             self._tail.catch_up()
         self._is_fresh = False
-        window = window_of(self._tail, self._budget, instructions, continued=continued)
+        window = window_of(self._tail, budget or self._budget, instructions, continued=continued)
         self.require_turn()
         if window.is_busy and not self._rerun:
             raise self._busy()
         self._sight = Sight(self._tail, window.mark)
-        return window.messages
+        # As much again is kept, so that a long run holds little and seldom reads twice.
+        self._tail.forget_before(min(2 * window.start - self._tail.size, self._turn.seq))
+        return window
+
+    def last_to_cover(self, max_tokens: int) -> Mark | None:
+        """Return how far a summary would reach, or None if it would free too little."""
+
+        def find() -> Mark | None:
+            tail = self._tail
+            mark = last_to_cover(tail, 1, most_chars=max_tokens)  # About a quarter of the budget.
+            summary = newest_summary(tail, tail.start)
+            first = max(tail.start, summary.covered if summary else 0)
+            freed = sum(len(tail.at(seq).message or "") for seq in range(first, mark.seq + 1))
+            return mark if freed >= max_tokens / 2 else None
+
+        return steadily(find)
+
+    def add_summary(self, completion: Json, last_covered: Mark) -> None:
+        """Store a summary. If the completion is none, store its usage alone and raise."""
+        try:
+            note = summary_note(*read_summary(completion), last_covered)
+        except ChatSpecError:
+            usage = facts_of(completion, only_choice(completion)).usage
+            if usage is not None:
+                self._add_note(note_entry(SPENT, None, {"usage": usage}))
+            raise
+        self._add_note(note)
+
+    def _add_note(self, note: Entry) -> None:
+        """Later messages do a note no harm, but it must not outlive those that it is about."""
+        while self._tail.after(self._sight.mark) is not None:
+            if self._tail.write([note]):
+                return
 
     def require_turn(self) -> None:
         """Raise `ConflictError` if this run's turn is known to be removed, or taken over."""

@@ -13,7 +13,7 @@ from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
 from chatspec.errors import MessageError
 from chatspec.messages import Json, MessageLike, MessagesLike, ReplyFacts, as_params, pack
 from chatspec.providers import Format, OnLoss, ProviderName, by_name
-from chatspec.providers._format import write_request
+from chatspec.providers._format import variant_of, write_request
 from chatspec.state import _edits as edits
 from chatspec.state._batch import open_calls
 from chatspec.state._binding import Binder, bind_first
@@ -34,6 +34,7 @@ from chatspec.state._settings import (
 )
 from chatspec.state._sight import Sight, Sights, require_length
 from chatspec.state._store import Change, Entry, Order, Store, checked_id
+from chatspec.state._summaries import last_to_cover, read_summary, summary_note
 from chatspec.state._window import Window, tail_for, window_of
 from chatspec.thread import Budget, Review
 from chatspec.tools import OnError, as_toolbox, offered_by
@@ -300,11 +301,22 @@ class State:
         tools: Iterable[Any] | None = None,
         count: Callable[[Any], int] | None = None,
         shorten: bool = False,
+        exact: bool = False,
+        keep_results: int | None = None,
         server: str | Server | None = None,
         on_loss: OnLoss = "raise",
     ) -> list[MessageParam]:
         """Return the thread repaired, trimmed and cleaned for a Chat server. Nothing is stored."""
-        window = self._window(Budget(max_tokens, max_messages, tools, count, shorten))
+        budget = Budget(
+            max_tokens,
+            max_messages,
+            tools=tools,
+            count=count,
+            shorten=shorten,
+            exact=exact,
+            keep_results=keep_results,
+        )
+        window = self._window(budget)
         thread = Review.of_repaired(window.messages)
         body = write_request(
             by_name("chat"), thread, server=server, on_loss=on_loss, may_be_empty=True
@@ -320,16 +332,43 @@ class State:
         tools: Iterable[Any] | None = None,
         count: Callable[[Any], int] | None = None,
         shorten: bool = False,
+        exact: bool = False,
+        keep_results: int | None = None,
         **options: Any,
     ) -> dict[str, Any]:
         """Return the window as a provider's request body. `max_tokens` is the window's budget."""
-        format, tools = by_name(provider), offered_by(tools)
-        budget = Budget(max_tokens, max_messages, tools, count, shorten)
+        format, tools = (
+            variant_of(by_name(provider), options.pop("server", None)),
+            offered_by(tools),
+        )
+        budget = Budget(
+            max_tokens,
+            max_messages,
+            tools=tools,
+            count=count,
+            shorten=shorten,
+            exact=exact,
+            keep_results=keep_results,
+            overheads=format.rules.overheads,
+        )
         window = self._window(budget, continued=bool(format.rules.continued_by))
         body = write_request(format, Review.of_repaired(window.messages), tools=tools, **options)
         if format.binding_of is not None:
             self._binder.note_request(window.mark, format.binding_of(body))
         return body
+
+    def compact(self, summary: MessageLike, keep_last: int = 1) -> None:
+        """Have windows show a summary in place of all but the last turns. No message is changed.
+
+        Of one long turn, its user messages and newest calls stay. If the summary is a completion,
+        its usage counts, and it is checked against your last window as a reply is.
+        """
+        text, facts = read_summary(summary)
+        tail = Tail(self._log, _SHORT_TAIL)
+        while True:
+            note = summary_note(text, facts, steadily(partial(last_to_cover, tail, keep_last)))
+            if (facts and self._sights.append([note], None)) or tail.write([note]):
+                return
 
     def _window(self, budget: Budget, *, continued: bool = False) -> Window:
         own_ids = self._sights.watch()

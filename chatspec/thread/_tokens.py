@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import string
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from chatspec.messages import (
     OPAQUE_KEYS,
     Json,
-    MessagesLike,
     call_name,
     call_text,
     copy_json,
     encode,
     media_body,
     native_blocks,
-    pack,
     reasoning_of,
 )
 from chatspec.tools import Tool, offered_by
@@ -27,12 +25,15 @@ _LOW_DETAIL_IMAGE = 100
 _CHEAP = (string.ascii_lowercase + " ").encode()
 
 
-def estimate_tokens(messages: MessagesLike, *, tools: Iterable[Any] | None = None) -> int:
-    """Estimate a request's prompt tokens. It is the sum over the messages, plus the tools.
+class Overheads(NamedTuple):
+    """The tokens that a provider adds to a request, beyond our estimate of what is in it."""
 
-    Media count at a flat rate, whatever their size.
-    """
-    return sum(map(message_tokens, pack(messages))) + tool_tokens(tools)
+    request: int = 0
+    tools: int = 0
+    """Once, if there are any tools."""
+
+
+NO_OVERHEADS = Overheads()
 
 
 def text_tokens(text: str) -> int:
@@ -85,12 +86,13 @@ def _data_tokens(value: Any, opaque: bool = False) -> int:
     return sum(map(_data_tokens, value)) if isinstance(value, list) else 0
 
 
-def tool_tokens(tools: Iterable[Any] | None) -> int:
-    """Estimate tool definitions, which providers restate more briefly than JSON."""
+def fixed_tokens(tools: Iterable[Any] | None, overheads: Overheads) -> int:
+    """Estimate all but the messages. Providers restate tools more briefly than JSON."""
     definitions = [
         one if isinstance(one, (Mapping, Tool)) else Tool(one) for one in offered_by(tools)
     ]
     if not definitions:
-        return 0
+        return overheads.request
     size = len(encode(copy_json(definitions)))
-    return _TOOLS_PREAMBLE + _PER_TOOL * len(definitions) + size // 4
+    preamble = _TOOLS_PREAMBLE + overheads.request + overheads.tools
+    return preamble + _PER_TOOL * len(definitions) + size // 4

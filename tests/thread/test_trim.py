@@ -48,7 +48,7 @@ def test_a_result_that_cannot_fit_raises_or_is_shortened_on_request():
         trim_messages(messages, max_tokens=500)
     assert (caught.value.needed, caught.value.budget) == (estimate_tokens(messages), 500)
     window = trim_messages(messages, max_tokens=500, shorten=True)
-    assert 490 < estimate_tokens(window) <= 500
+    assert 120 < estimate_tokens(window[-1]) <= 125
     assert "truncated" in window[-1]["content"]
     with pytest.raises(BudgetError):
         trim_messages(messages, max_tokens=20, shorten=True)

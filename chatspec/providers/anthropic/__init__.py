@@ -11,6 +11,7 @@ from chatspec.providers.anthropic._events import AnthropicEvents
 from chatspec.providers.anthropic._prefix import SentPrefix
 from chatspec.providers.anthropic._schemas import PROPERTY_PATTERN, STRICT
 from chatspec.providers.anthropic._writer import write
+from chatspec.thread import Overheads
 
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request"]
 
@@ -32,7 +33,7 @@ def _binding_of(sent: Json) -> Binding:
 
 
 def _body_of(keywords: Json) -> Json:
-    options = {key: keywords.get(key) for key in ("tools", "tool_choice")}
+    options: Json = {key: keywords.get(key) for key in ("tools", "tool_choice")}
     return to_request(keywords["messages"], on_loss="drop", **options)
 
 
@@ -71,6 +72,8 @@ FORMAT = Format(
         fits_in_result=lambda part, result: not data_of(result).get("is_error"),
         strict_dialect=STRICT,
         property_pattern=PROPERTY_PATTERN,
+        max_bytes=32_000_000,
+        overheads=Overheads(request=200, tools=420),
     ),
     _read_request,
     AnthropicEvents,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
 
@@ -17,7 +16,7 @@ from chatspec.messages import (
     needs_its_prefix,
     parse_object,
 )
-from chatspec.providers._marks import keep_legal, lifetime_asked_for
+from chatspec.providers._marks import lifetime_asked_for
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._reading import rest
 from chatspec.providers._request import Request
@@ -30,6 +29,7 @@ from chatspec.providers.anthropic._blocks import (
     trim_end,
     with_a_sound_end,
 )
+from chatspec.providers.anthropic._marks import settle_marks
 from chatspec.providers.anthropic._prefix import Freshness
 from chatspec.providers.anthropic._tools import strict_output_schema, write_choice, write_tools
 
@@ -42,8 +42,8 @@ def write(request: Request) -> Json:
     tools = write_tools(request)
     writer = _Writer(request, tools)
     turns = writer.turns()
-    if tools or writer.has_marks:
-        _keep_marks_legal([*tools, *writer.system], turns if writer.has_marks else ())
+    if tools or writer.has_marks or request.cache:
+        settle_marks(tools, writer.system, turns, request.cache, turns_have_marks=writer.has_marks)
     schema = strict_output_schema(request)
     body = {
         "system": writer.system_prompt(),
@@ -73,6 +73,7 @@ class _Writer:
     def system_prompt(self) -> str | list[Json] | None:
         given = [turn.message["content"] for turn in self._request.system]
         is_one_string = len(self.system) == 1 and given[0] == self.system[0].get("text")
+        is_one_string = is_one_string and "cache_control" not in self.system[0]
         return given[0] if is_one_string else self.system or None
 
     def turns(self) -> list[Json]:
@@ -256,14 +257,3 @@ def _source(media: Media, is_image: bool) -> Json | None:
         return {"type": "base64", "media_type": media.media_type, "data": media.data}
     text = media.as_text()
     return None if text is None else {"type": "text", "media_type": "text/plain", "data": text}
-
-
-def _keep_marks_legal(head: list[Json], turns: Iterable[Json]) -> None:
-    blocks = list(head)
-    for turn in turns:
-        for block in turn.get("content", ()):
-            inner = block.get("content") if block.get("type") == "tool_result" else None
-            blocks += [*inner, block] if type(inner) is list else [block]
-    marked = [block for block in blocks if isinstance(block.get("cache_control"), dict)]
-    for block in marked[: keep_legal([block["cache_control"] for block in marked])]:
-        del block["cache_control"]

@@ -18,6 +18,7 @@ from chatspec.providers.anthropic._schemas import PROPERTY_PATTERN, STRICT
 from chatspec.providers.bedrock._events import BedrockEvents
 from chatspec.providers.bedrock._reader import read_reply, read_request, with_base64
 from chatspec.providers.bedrock._writer import fits_in_result, write
+from chatspec.thread import Overheads
 
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request", "to_sdk"]
 
@@ -86,6 +87,8 @@ FORMAT = Format(
         fits_in_result=fits_in_result,
         strict_dialect=STRICT,
         property_pattern=PROPERTY_PATTERN,
+        max_bytes=20_000_000,
+        overheads=Overheads(request=200, tools=620),
     ),
     read_request,
     BedrockEvents,

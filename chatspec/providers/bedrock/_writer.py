@@ -7,7 +7,7 @@ from typing import Any
 
 from chatspec.messages import Json, Piece, call_name, data_of, decode, encode, parse_object
 from chatspec.providers._definitions import Definition, only_allowed
-from chatspec.providers._marks import keep_legal, lifetime_asked_for
+from chatspec.providers._marks import MAX_MARKS, keep_legal, lifetime_asked_for, turns_to_mark
 from chatspec.providers._media import media_in
 from chatspec.providers._reading import rest
 from chatspec.providers._request import Request
@@ -31,7 +31,12 @@ def write(request: Request) -> Json:
     system = [block for turn in request.system for block in writer.blocks(turn)]
     messages = writer.messages()
     config = writer.tool_config()
-    contents = [message["content"] for message in messages] if writer.may_have_marks else []
+    is_caching = request.cache is True  # Never by default: some families refuse a cache point.
+    has_marks = writer.may_have_marks or is_caching
+    contents = [message["content"] for message in messages] if has_marks else []
+    if is_caching and messages:
+        last, *others = (contents[at] for at in turns_to_mark(messages))
+        _add_marks([last, system, *others], [config.get("tools", []), system, *contents])
     _keep_marks_legal([config.get("tools", []), system, *contents])
     if request.parallel_tool_calls is False:
         request.lose("a ban on parallel calls", "parallel_tool_calls")
@@ -223,6 +228,17 @@ def _stand_in_for(name: str) -> Json:
 
 def _is_cache_point(block: Json) -> bool:
     return isinstance(block.get("cachePoint"), dict)
+
+
+def _add_marks(wanted: list[list[Json]], everywhere: list[list[Json]]) -> None:
+    room = MAX_MARKS - sum(_is_cache_point(block) for blocks in everywhere for block in blocks)
+    for blocks in wanted:
+        end = len(blocks)
+        while end and blocks[end - 1].get("document", {}).get("format", "pdf") != "pdf":
+            end -= 1
+        if room > 0 and end and not _is_cache_point(blocks[end - 1]):
+            blocks.insert(end, {"cachePoint": {"type": "default"}})
+            room -= 1
 
 
 def _keep_marks_legal(lists: list[list[Json]]) -> None:

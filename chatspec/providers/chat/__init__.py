@@ -51,6 +51,8 @@ def _format_of(server: Server) -> Format:
         fits_in_result=lambda part, result: False,
         reply_media=tuple(reply_keys),
         strict_dialect=CHAT_STRICT,
+        max_bytes=server.max_bytes,
+        overheads=server.overheads,
     )
     return Format(
         "chat",

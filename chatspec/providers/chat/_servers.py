@@ -6,6 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields
 
 from chatspec.errors import UsageError
+from chatspec.thread import Overheads
+
+_ANY_TEMPLATE = Overheads(request=170, tools=420)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ class Server:
     allowed_tools: bool = False
     """It has that kind of tool choice. Otherwise the other tools are left out."""
     json_schema: bool = True
+    max_bytes: int | None = 50_000_000
+    overheads: Overheads = _ANY_TEMPLATE
+    """The tokens that its chat template adds."""
     takes_anything: bool = False
     """No key or part is left out for being unknown."""
 
@@ -87,6 +93,7 @@ _KNOWN = (
         developer_role=True,
         custom_tools=True,
         allowed_tools=True,
+        overheads=Overheads(),
     ),
     Server(
         "groq",
@@ -139,6 +146,7 @@ _KNOWN = (
         call_keys=("extra_content",),
         parts=("image_url", "input_audio"),
         calls_need_signature=True,
+        max_bytes=20_000_000,
     ),
 )
 SERVERS = {server.name: server for server in _KNOWN}

@@ -15,6 +15,7 @@ from chatspec.providers.gemini._reader import read_reply, read_request
 from chatspec.providers.gemini._spelling import in_rest_spelling
 from chatspec.providers.gemini._writer import fits_in_result, write
 from chatspec.schema import Dialect
+from chatspec.thread import Overheads
 
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request", "to_sdk"]
 
@@ -49,6 +50,8 @@ FORMAT = Format(
         calls_follow_user=True,
         fits_in_result=fits_in_result,
         plain_dialect=_DIALECT,
+        max_bytes=20_000_000,
+        overheads=Overheads(request=30, tools=60),
     ),
     read_request,
     GeminiEvents,

@@ -9,6 +9,7 @@ from chatspec.providers.responses._events import ResponsesEvents
 from chatspec.providers.responses._reader import CONTINUED_BY, read_reply, read_request
 from chatspec.providers.responses._writer import write
 from chatspec.schema import CHAT_STRICT
+from chatspec.thread import Overheads
 
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request"]
 
@@ -21,6 +22,8 @@ FORMAT = Format(
         continued_by=CONTINUED_BY,
         handler_name=handler_name,
         strict_dialect=CHAT_STRICT,
+        max_bytes=50_000_000,
+        overheads=Overheads(request=80, tools=80),
     ),
     read_request,
     ResponsesEvents,

@@ -1,0 +1,31 @@
+"""The token estimate, with what a provider adds to a request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from chatspec.messages import MessagesLike, pack
+from chatspec.providers._format import Format, variant_of
+from chatspec.providers._names import ProviderName, by_name
+from chatspec.thread._tokens import NO_OVERHEADS, fixed_tokens, message_tokens
+
+if TYPE_CHECKING:
+    from chatspec.providers.chat import Server
+
+
+def estimate_tokens(
+    messages: MessagesLike,
+    *,
+    tools: Iterable[Any] | None = None,
+    provider: ProviderName | Format | None = None,
+    server: str | Server | None = None,
+) -> int:
+    """Estimate a request's prompt tokens. It is the sum over the messages, plus the tools.
+
+    `provider`, or a Chat `server`, adds what that API puts around them. Media count at a flat rate.
+    """
+    overheads = NO_OVERHEADS
+    if provider is not None or server is not None:
+        overheads = variant_of(by_name(provider or "chat"), server).rules.overheads
+    return sum(map(message_tokens, pack(messages))) + fixed_tokens(tools, overheads)

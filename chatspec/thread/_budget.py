@@ -1,0 +1,68 @@
+"""The limits on a window, and what messages cost against them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from chatspec.errors import BudgetError, UsageError
+from chatspec.messages import Json, copy_json, encode
+from chatspec.thread._tokens import NO_OVERHEADS, Overheads, fixed_tokens, message_tokens
+
+SMALLEST_CACHE = 2048
+"""A budget of no more tokens than this is cut exactly, since half of it could not be cached."""
+
+
+class Budget:
+    """`setting` is what the user called `max_tokens`, for errors."""
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        max_messages: int | None = None,
+        *,
+        tools: Iterable[Any] | None = None,
+        count: Callable[[Any], int] | None = None,
+        shorten: bool = False,
+        exact: bool = False,
+        keep_results: int | None = None,
+        overheads: Overheads = NO_OVERHEADS,
+        setting: str = "max_tokens",
+    ) -> None:
+        if keep_results is not None and (type(keep_results) is not int or keep_results < 0):
+            raise UsageError(f"keep_results must be an integer from 0; got {keep_results!r}.")
+        self.max_tokens, self.max_messages = max_tokens, max_messages
+        self.is_unlimited = max_tokens is None and max_messages is None
+        self.fixed = 0 if max_tokens is None else fixed_tokens(tools, overheads)
+        self.shorten = shorten and max_tokens is not None
+        self.is_exact = exact or max_tokens is None or max_tokens <= SMALLEST_CACHE
+        self.keep_results = None if max_tokens is None else keep_results
+        self._count = count
+        self._counted: dict[bytes, int] = {}
+        self._setting = setting
+
+    def cost(self, messages: Iterable[Json]) -> int:
+        """Return the tokens of some messages, or 0 if tokens are not limited."""
+        if self.max_tokens is None:
+            return 0
+        if self._count is None:
+            return sum(map(message_tokens, messages))
+        total = 0
+        for message in messages:  # A real tokenizer is slow, and `State` may fit more than once.
+            key = encode(message)
+            if key not in self._counted:
+                self._counted[key] = self._count(copy_json(message))
+            total += self._counted[key]
+        return total
+
+    def too_many_messages(self, needed: int) -> BudgetError:
+        return _error(needed, self.max_messages, "messages", "Raise max_messages.")
+
+    def too_many_tokens(self, needed: int, *, has_results: bool) -> BudgetError:
+        hint = ", or pass shorten=True." if has_results and not self.shorten else "."
+        return _error(needed, self.max_tokens, "tokens", f"Raise {self._setting}{hint}")
+
+
+def _error(needed: int, budget: float | None, unit: str, way_out: str) -> BudgetError:
+    text = f"The smallest valid window needs {needed} {unit}, and the budget is {budget}."
+    return BudgetError(f"{text} {way_out}", needed, int(budget or 0))
