@@ -171,7 +171,7 @@ class Loop:
                 async for event in events:
                     yield event
             hidden = {one.name for one in self._toolbox} - {one.name for one in self._offered}
-            verdict = judge_reply(self._completion, hidden, wants_words=is_follow_up)
+            verdict = judge_reply(self._completion, hidden, params, wants_words=is_follow_up)
             reply, problem = self._read_reply(verdict)
             correction = self._correction_for(problem)
             await self._store_reply(verdict, correction)

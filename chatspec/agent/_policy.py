@@ -18,14 +18,16 @@ class Verdict(NamedTuple):
     goes_on: bool
 
 
-def judge_reply(completion: Json, hidden: set[str], *, wants_words: bool) -> Verdict:
+def judge_reply(completion: Json, hidden: set[str], params: Json, *, wants_words: bool) -> Verdict:
     """Decide what follows from a reply. `hidden` names the tools that were not offered."""
     choice = only_choice(completion)
     message, facts = choice["message"], facts_of(completion, choice)
     calls = message.get("tool_calls") or ()
     reasons = withheld_calls(message, facts)
+    # Some APIs cannot turn tools off, and some servers ignore the choice.
+    are_calls_banned = wants_words or params.get("tool_choice") == "none"
     for index, call in enumerate(calls):
-        if wants_words:
+        if are_calls_banned:
             reasons.setdefault(index, "an answer in words was asked for")
         elif call_name(call) in hidden:
             reasons.setdefault(index, "no tool of that name is on offer")

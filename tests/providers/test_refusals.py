@@ -267,3 +267,14 @@ def test_the_recorded_refusals_about_shape_are_mended_or_refused_before_sending(
         else:
             kinds = " ".join(item.get("type", "message") for item in sent)
             assert "function_call message" not in kinds and ".mp3" not in json.dumps(sent)
+
+
+@pytest.mark.parametrize("name", samples.REPLIES)
+def test_an_agent_runs_no_call_when_tools_are_turned_off(name):
+    def weather(city: str):
+        ran.append(city)
+
+    ran, replies = [], [samples.REPLIES[name](), samples.REPLIES[name](False)]
+    agent = Agent(by_name(name).adapt(lambda **_: replies.pop(0)), model="m", tools=[weather])
+    run = agent.run(thread("U A[a] T(a) A U"), tool_choice="none")
+    assert (ran, run.text) == ([], "Sunny.")
