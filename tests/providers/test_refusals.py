@@ -278,3 +278,21 @@ def test_an_agent_runs_no_call_when_tools_are_turned_off(name):
     agent = Agent(by_name(name).adapt(lambda **_: replies.pop(0)), model="m", tools=[weather])
     run = agent.run(thread("U A[a] T(a) A U"), tool_choice="none")
     assert (ran, run.text) == ([], "Sunny.")
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"skills": []}, {"skills": [], "id": "waiting"}),
+        (None, "waiting"),
+        ({"id": "mine"}, {"id": "mine"}),
+        ("mine", "mine"),
+    ],
+)
+def test_a_waiting_container_is_named_unless_the_caller_names_another(given, expected):
+    def create(**request):
+        assert request["container"] == expected
+        return claude(text("Done."))
+
+    paused = claude(SEARCH, stop="pause_turn", container={"id": "waiting"})
+    anthropic.adapt(create)(["Go.", anthropic.from_response(paused)], container=given)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 from chatspec.messages import Binding, Json, data_of, needs_binding
 from chatspec.providers._binding import bind_to_prefix, tools_digest
-from chatspec.providers._format import Format
+from chatspec.providers._format import Format, call_with_keywords
 from chatspec.providers._rules import Rules
 from chatspec.providers.anthropic import _reader as reader
 from chatspec.providers.anthropic._events import AnthropicEvents
@@ -62,6 +65,16 @@ def _is_body(sent: Json) -> bool:
     return True
 
 
+def _call(create: Callable[..., Any], body: Json, params: Json) -> Callable[[], Any]:
+    """Code that waits for a result needs its container's id, beside the caller's settings."""
+    if "container" in body and "container" in params:
+        given = params["container"] or body["container"]
+        if isinstance(given, Mapping) and not given.get("id"):
+            given = {**given, "id": body["container"]}
+        params = {**params, "container": given}
+    return call_with_keywords(create, body, params)
+
+
 FORMAT = Format(
     "anthropic",
     write,
@@ -77,6 +90,7 @@ FORMAT = Format(
     ),
     _read_request,
     AnthropicEvents,
+    _call,
     title="Anthropic",
     binding_of=_binding_of,
 )
