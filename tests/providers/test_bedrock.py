@@ -170,3 +170,27 @@ def test_botocore_takes_every_other_providers_recorded_thread(corpora, validate,
             found["messages"].append(reply_of(name, record)["choices"][0])
         state = State(found.pop("messages"))
         validate(state.to_request("bedrock", on_loss="drop", **found))
+
+
+def server_call(given):
+    use = {"toolUseId": "s", "name": "nova_grounding", "type": "server_tool_use", "input": given}
+    return {"toolUse": use}
+
+
+def replying(*blocks):
+    message = {"role": "assistant", "content": list(blocks)}
+    return bedrock.from_response({"output": {"message": message}, "stopReason": "max_tokens"})
+
+
+@pytest.mark.parametrize(("given", "after"), [({}, ["Stop."]), ('{"que', [])])
+def test_an_abandoned_or_cut_off_server_call_stays_behind(given, after):
+    body = bedrock.to_request(["Go.", replying({"text": "Looking."}, server_call(given)), *after])
+    assert body["messages"][1]["content"] == [{"text": "Looking."}]
+    assert "toolConfig" not in body
+
+
+def test_a_finished_server_call_goes_back_with_a_stand_in(validate):
+    found = {"toolResult": {"toolUseId": "s", "content": [{"text": "Found."}]}}
+    validate(body := bedrock.to_request(["Go.", replying(server_call({}), found), "More."]))
+    assert body["messages"][1]["content"] == [server_call({}), found]
+    assert [tool["toolSpec"]["name"] for tool in body["toolConfig"]["tools"]] == ["nova_grounding"]

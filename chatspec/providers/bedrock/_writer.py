@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 from typing import Any
 
-from chatspec.messages import Json, Piece, call_name, data_of, decode, encode, parse_object
+from chatspec.messages import (
+    Json,
+    Piece,
+    call_name,
+    data_of,
+    decode,
+    encode,
+    native_blocks,
+    parse_object,
+)
 from chatspec.providers._definitions import Definition, only_allowed
 from chatspec.providers._marks import MAX_MARKS, keep_legal, lifetime_asked_for, turns_to_mark
 from chatspec.providers._media import media_in
@@ -96,8 +106,7 @@ class _Writer:
     def _said(self, piece: Piece) -> list[Json]:
         kind, value, slot = piece
         if kind == "block":
-            self.may_have_marks = True
-            return [] if _is_unsigned_reasoning(value) else [value]
+            return self._own_block(value)
         if kind == "call":
             self._called[call_name(value)] = None
             use = {"toolUseId": value["id"], "name": call_name(value)}
@@ -108,6 +117,36 @@ class _Writer:
             content = {"content": [{"text": text}]} if text else {}
             return [{"citationsContent": content | slot["extra"]}]
         return [{"text": text}, *self._cache_points(value)] if text.strip() else []
+
+    def _own_block(self, block: Json) -> list[Json]:
+        self.may_have_marks = True
+        if _is_unsigned_reasoning(block):
+            return []
+        match block:
+            case {"toolUse": dict(use)}:  # The server's own call.
+                was_cut_off = isinstance(use.get("input"), str)
+                if was_cut_off or str(use.get("toolUseId")) in self._abandoned:
+                    return []
+                self._called[str(use.get("name"))] = None
+        return [block]
+
+    @cached_property
+    def _abandoned(self) -> set[str]:
+        """The server-run calls that never got a result, and that a user's turn has passed."""
+        abandoned: set[str] = set()
+        waiting: set[str] = set()
+        for turn in self._request.turns:
+            if turn.role == "user":
+                abandoned |= waiting
+                waiting.clear()
+            for block in native_blocks(turn.message):
+                match block:
+                    case {"toolUse": {"toolUseId": str(call_id)}}:
+                        waiting.add(call_id)
+                    case {"toolResult": {"toolUseId": str(call_id)}}:
+                        waiting.discard(call_id)
+                        abandoned.discard(call_id)
+        return abandoned
 
     def _result(self, turn: Turn) -> list[Json]:
         blocks, own = self.blocks(turn), self._request.own(turn.message)
