@@ -235,7 +235,8 @@ def test_geminis_own_refs_and_streamed_sources_are_read():
             "candidates": [{"content": {"parts": [{"text": "a"}]}, "groundingMetadata": grounding}]
         }
 
-    message = accumulate(gemini.to_chunks(map(piece, range(2))))["choices"][0]["message"]
+    events = [piece(0), piece(1), {"candidates": [{"finishReason": "STOP"}]}]
+    message = accumulate(gemini.to_chunks(events))["choices"][0]["message"]
     assert [one["url_citation"]["url"] for one in message["annotations"]] == ["u0", "u1"]
 
 
@@ -296,3 +297,19 @@ def test_a_waiting_container_is_named_unless_the_caller_names_another(given, exp
 
     paused = claude(SEARCH, stop="pause_turn", container={"id": "waiting"})
     anthropic.adapt(create)(["Go.", anthropic.from_response(paused)], container=given)
+
+
+@pytest.mark.parametrize("details", [{"reason": "reasoning_deadline_exceeded"}, None])
+def test_a_response_that_is_incomplete_for_an_unknown_reason_has_failed(details):
+    reply = response(said("Half"), status="incomplete", incomplete_details=details)
+    with pytest.raises(OutputError, match="failed"):
+        Agent(responses.adapt(lambda **_: reply)).run("Go.")
+
+
+def test_a_gemini_stream_is_whole_once_every_candidate_has_ended():
+    half = {"content": {"parts": [{"text": "Half"}]}}
+    for candidates in ([half], [half | {"finishReason": "STOP"}, half | {"index": 1}]):
+        with pytest.raises(StreamError, match="ended before"):
+            accumulate(gemini.to_chunks([{"candidates": candidates}]))
+    blocked = accumulate(gemini.to_chunks([{"promptFeedback": {"blockReason": "SAFETY"}}]))
+    assert blocked["choices"][0]["finish_reason"] == "content_filter"

@@ -17,6 +17,8 @@ _OWN_KEYS = ("candidates", "promptFeedback", "usageMetadata")
 
 
 class GeminiEvents(Events):
+    is_whole = False
+
     def __init__(self) -> None:
         super().__init__()
         self._response: Json = {}
@@ -39,7 +41,14 @@ class GeminiEvents(Events):
             for part in candidate.get("content", {}).get("parts", ()):
                 self._parts.setdefault(index, []).append(part)
                 self._send_part(part, index)
+        self.is_whole = self._has_ended()
         return not event.keys().isdisjoint(_OWN_KEYS)
+
+    def _has_ended(self) -> bool:
+        """There is no closing event, but each candidate ends with its reason."""
+        if not self._candidates:
+            return bool(self._response.get("promptFeedback", {}).get("blockReason"))
+        return all("finishReason" in candidate for candidate in self._candidates.values())
 
     def _send_part(self, part: Json, index: int) -> None:
         if "name" in (call := part.get("functionCall", {})):

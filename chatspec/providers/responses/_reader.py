@@ -255,8 +255,7 @@ def read_reply(response: Json) -> Json:
             reader.read(item, reply)
             if item.get("type") == "message" and isinstance(item["content"], list):
                 logprobs += [one for part in item["content"] for one in part.get("logprobs") or ()]
-    reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
-    only = _STOP_REASONS.choice(reply, reason) | rest({"error": response.get("error")})
+    only = _choice_for(reply, response) | rest({"error": response.get("error")})
     if logprobs:
         only["logprobs"] = {"content": logprobs}
     return completion(
@@ -270,6 +269,15 @@ def read_reply(response: Json) -> Json:
             "extra": rest({key: response.get(key) for key in ("error", "usage")}),
         },
     )
+
+
+def _choice_for(reply: Reply, response: Json) -> Json:
+    status = response.get("status")
+    reason = (response.get("incomplete_details") or {}).get("reason") or status
+    # New reasons keep coming, and none of them makes an incomplete reply an answer.
+    if status == "incomplete" and reason not in _STOP_REASONS.in_chat:
+        return _STOP_REASONS._replace(failed=(str(reason),)).choice(reply, reason)
+    return _STOP_REASONS.choice(reply, reason)
 
 
 def _usage(counts: Json) -> Json | None:
