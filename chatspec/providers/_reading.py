@@ -286,6 +286,9 @@ class StopReasons(NamedTuple):
         finish = self.in_chat.get(reason, reason)
         if finish == "stop" and reply.calls:
             finish = "tool_calls"
+        if reason in self.failed:
+            for call in reply.calls:  # The message may be stored without its choice.
+                attach(call, self.provider, {"must_not_run": True})
         choice = {
             "index": index,
             "message": reply_message(reply.message(), index),

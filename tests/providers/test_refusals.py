@@ -313,3 +313,25 @@ def test_a_gemini_stream_is_whole_once_every_candidate_has_ended():
             accumulate(gemini.to_chunks([{"candidates": candidates}]))
     blocked = accumulate(gemini.to_chunks([{"promptFeedback": {"blockReason": "SAFETY"}}]))
     assert blocked["choices"][0]["finish_reason"] == "content_filter"
+
+
+def calls_run_from(reply):
+    ran, state = [], State(["Go.", reply])
+    state.run_tools([Tool.from_definition({"name": name}, ran.append) for name in ("f", "weather")])
+    return len(ran)
+
+
+@pytest.mark.parametrize(("arguments", "runs"), [("", 0), ("{}", 1)])
+def test_a_call_that_is_left_in_progress_runs_only_if_its_arguments_are_whole(arguments, runs):
+    made = {"type": "function_call", "call_id": "a", "name": "f", "status": "in_progress"}
+    reply = response(made | {"arguments": arguments})
+    assert calls_run_from(responses.from_response(reply)) == runs
+
+
+def test_a_failed_replys_calls_do_not_run_from_its_bare_message():
+    for failed in (
+        anthropic.from_response(claude(use("a"), stop="server_timeout")),
+        bedrock.from_response(samples.bedrock() | {"stopReason": "malformed_tool_use"}),
+        responses.from_response(samples.responses() | {"status": "cancelled"}),
+    ):
+        assert calls_run_from(failed["choices"][0]["message"]) == 0

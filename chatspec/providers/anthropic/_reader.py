@@ -176,9 +176,6 @@ def read_reply(response: Json) -> Json:
         _read_blocks(without_declined_work(blocks), reply)
     if response.get("container") and waits_for_a_result(blocks):
         reply.data["container"] = response["container"]["id"]
-    if response.get("stop_reason") == "schema_enforcement_failed":
-        for call in reply.calls:
-            attach(call, _PROVIDER, {"must_not_run": True})
     extra = rest(response, "id", "type", "role", "model", "content", "stop_reason")
     return completion(
         [_STOP_REASONS.choice(reply, response.get("stop_reason"))],

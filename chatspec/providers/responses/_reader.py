@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-from chatspec.messages import CALL_TEXT_KEY, Json, ProviderData, attach, split_data_url
+from chatspec.messages import (
+    CALL_TEXT_KEY,
+    Json,
+    ProviderData,
+    attach,
+    call_text,
+    parse_object,
+    split_data_url,
+)
 from chatspec.providers._reading import (
     Reply,
     StopReasons,
@@ -195,7 +203,7 @@ class _OutputReader:
         kind = _kind_of(item)
         if kind in CALL_KINDS or client.is_for_the_client(item, self._answered):
             call = _read_call(item, kind, reply)
-            attach(call, _PROVIDER, {"must_not_run": item.get("status") == "incomplete"})
+            attach(call, _PROVIDER, {"must_not_run": _is_unfinished(call, item.get("status"))})
         elif kind == "message" and item.get("role", "assistant") == "assistant":
             self._read_message(item, reply)
         else:  # A message here is the user's own, which a compaction has kept.
@@ -210,6 +218,14 @@ class _OutputReader:
         for position, part in enumerate(parts):
             opens_item = position == 0 and not is_plain
             _read_output_part(part, reply, rest(item, "content") if opens_item else None)
+
+
+def _is_unfinished(call: Json, status: object) -> bool:
+    if status != "in_progress":
+        return status == "incomplete"
+    # Some servers leave this status on whole calls, so the arguments decide.
+    text = call_text(call)
+    return not text or (call["type"] == "function" and parse_object(text) is None)
 
 
 def _read_call(item: Json, kind: str, reply: Reply) -> Json:
