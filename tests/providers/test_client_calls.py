@@ -128,3 +128,21 @@ def test_an_agent_offers_the_providers_tool_and_keeps_its_handler_to_itself():
     assert sent[1]["input"][2]["output"][0]["stdout"] == '["ls"]'
     Agent(responses.adapt(create)).run([result("a")], previous_response_id="r")
     assert sent[2]["input"] == [{"type": "function_call_output", "call_id": "a", "output": "ok"}]
+
+
+@pytest.mark.parametrize(
+    ("given", "is_sent_whole", "outcome"),
+    [
+        ({"stdout": "inherit", "port": 80}, True, {"type": "exit", "exit_code": 0}),
+        ({"stdout": ["a"]}, True, {"type": "exit", "exit_code": 0}),
+        ({"exit_code": 2, "seconds": 1}, True, {"type": "exit", "exit_code": 2}),
+        ({"exit_code": 2}, False, {"type": "exit", "exit_code": 2}),
+        ({"stdout": "", "exit_code": None}, False, {"type": "timeout"}),
+    ],
+)
+def test_a_shell_result_loses_nothing(given, is_sent_whole, outcome):
+    state = asked("shell_call")
+    state.add_message(result("a", json.dumps(given)))
+    [run] = state.to_request("responses")["input"][2]["output"]
+    stdout = json.dumps(given) if is_sent_whole else ""
+    assert run == {"stdout": stdout, "stderr": "", "outcome": outcome}

@@ -21,6 +21,7 @@ BOOKKEEPING = ("id", "status", "execution", "environment", "caller", "created_by
 _ALWAYS_THE_CLIENTS = ("local_shell_call", "apply_patch_call", "computer_call", APPROVAL_REQUEST)
 _ODD_OUTPUT_TYPES = {"tool_search_call": "tool_search_output", APPROVAL_REQUEST: APPROVAL_RESPONSE}
 _ODD_HANDLERS = {"mcp": APPROVAL_REQUEST, "computer_use_preview": "computer_call"}
+_RUN_TYPES = {"stdout": str, "stderr": str, "exit_code": int, "outcome": dict, "created_by": str}
 
 
 def handler_name(tool: Json) -> object:
@@ -108,20 +109,33 @@ def _json_in(result: Json) -> Any:
 def _shell_fields(result: Json) -> Json:
     given = _json_in(result)
     runs = given if isinstance(given, list) else [given]
-    if not runs or not all(
-        isinstance(run, dict) and run.keys() & {"stdout", "stderr"} for run in runs
-    ):
-        stream = "stderr" if _has_failed(result) else "stdout"
-        runs = [{stream: text_of(result), "exit_code": int(_has_failed(result))}]
-    return {"output": [_shell_run(run) for run in runs]}
+    if runs and all(map(_is_shell_run, runs)):
+        return {"output": [_shell_run(run) for run in runs]}
+    if _has_failed(result):
+        return {"output": [_shell_run({"stderr": text_of(result), "exit_code": 1})]}
+    # Anything else is sent whole, and a failure that it reports must not read as a success.
+    code = given.get("exit_code") if isinstance(given, dict) else None
+    run = {"stdout": text_of(result), "exit_code": code if type(code) is int else 0}
+    return {"output": [_shell_run(run)]}
+
+
+def _is_shell_run(run: object) -> bool:
+    """Tell an object that the API's record of a command can hold with nothing lost."""
+    if not isinstance(run, dict) or not run.keys() <= _RUN_TYPES.keys():
+        return False
+    if run.keys().isdisjoint(("stdout", "stderr", "exit_code")):
+        return False
+    return all(value is None or type(value) is _RUN_TYPES[key] for key, value in run.items())
 
 
 def _shell_run(run: Json) -> Json:
-    outcome = run.get("outcome") or {"type": "exit", "exit_code": run.get("exit_code", 0)}
+    code = run.get("exit_code", 0)
+    # A process that has not exited has no code, and the API has one outcome for that.
+    outcome = {"type": "timeout"} if code is None else {"type": "exit", "exit_code": code}
     return {
         "stdout": run.get("stdout") or "",
         "stderr": run.get("stderr") or "",
-        "outcome": outcome,
+        "outcome": run.get("outcome") or outcome,
     }
 
 
