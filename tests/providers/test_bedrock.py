@@ -194,3 +194,13 @@ def test_a_finished_server_call_goes_back_with_a_stand_in(validate):
     validate(body := bedrock.to_request(["Go.", replying(server_call({}), found), "More."]))
     assert body["messages"][1]["content"] == [server_call({}), found]
     assert [tool["toolSpec"]["name"] for tool in body["toolConfig"]["tools"]] == ["nova_grounding"]
+
+
+def test_native_documents_and_files_get_distinct_names():
+    source = {"s3Location": {"uri": "s3://bucket/a.pdf"}}
+    stored = {"document": {"format": "pdf", "name": "a", "source": source}}
+    [native] = bedrock.from_request({"messages": [user(stored)]})["messages"]
+    file = {"type": "file", "file": PDF["file"] | {"filename": "a"}}
+    [turn] = bedrock.to_request([native, user(file), native])["messages"]
+    names = [block["document"]["name"] for block in turn["content"] if "document" in block]
+    assert names == ["a", "a (2)", "a (3)"]

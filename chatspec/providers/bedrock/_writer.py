@@ -128,7 +128,7 @@ class _Writer:
                 if was_cut_off or str(use.get("toolUseId")) in self._abandoned:
                     return []
                 self._called[str(use.get("name"))] = None
-        return [block]
+        return [self._named_apart(block)]
 
     @cached_property
     def _abandoned(self) -> set[str]:
@@ -173,7 +173,7 @@ class _Writer:
         for block in self._request.parts(turn, lambda part: self._marked_block(part, turn.role)):
             points = block.pop(_MARK, [])
             if str(block.get("text", "-")).strip():
-                blocks += [block, *points]
+                blocks += [self._named_apart(block), *points]
         return blocks
 
     def _marked_block(self, part: Json, role: str) -> Json | None:
@@ -210,11 +210,17 @@ class _Writer:
         if kind == "document":
             given = media.filename or ""
             stem = given if own else _NOT_IN_A_NAME.sub(" ", given)[:190].strip()
-            body["name"] = self._distinct_name(stem or "document")
+            body["name"] = stem or "document"
         return {kind: body}
 
-    def _distinct_name(self, stem: str) -> str:
+    def _named_apart(self, block: Json) -> Json:
         """No two documents in a request may have the same name."""
+        document = block.get("document")
+        if not isinstance(document, dict) or not isinstance(document.get("name"), str):
+            return block
+        return {**block, "document": {**document, "name": self._distinct_name(document["name"])}}
+
+    def _distinct_name(self, stem: str) -> str:
         name = stem
         while name in self._document_names:
             self._document_names[stem] += 1
