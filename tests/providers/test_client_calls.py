@@ -146,3 +146,18 @@ def test_a_shell_result_loses_nothing(given, is_sent_whole, outcome):
     [run] = state.to_request("responses")["input"][2]["output"]
     stdout = json.dumps(given) if is_sent_whole else ""
     assert run == {"stdout": stdout, "stderr": "", "outcome": outcome}
+
+
+def test_choosing_a_handler_chooses_the_providers_tool():
+    def chosen(choice):
+        tools = [handler("shell_call", str), {"type": "shell"}, {"type": "local_shell"}]
+        return responses.to_request("Go.", tools=tools, tool_choice=choice)["tool_choice"]
+
+    def named(name):
+        return {"type": "function", "function": {"name": name}}
+
+    assert chosen(named("shell_call")) == {"type": "shell"}
+    only = {"mode": "auto", "tools": [named("shell_call")]}
+    assert chosen({"type": "allowed_tools", "allowed_tools": only})["tools"] == [{"type": "shell"}]
+    forced = chosen(named("local_shell_call"))
+    assert (forced["mode"], forced["tools"]) == ("required", [{"type": "local_shell"}])

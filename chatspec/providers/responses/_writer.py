@@ -23,6 +23,7 @@ from chatspec.providers._walk import EMPTY, Turn
 from chatspec.providers.responses import _client_calls as client
 
 CALL_TYPES = {"function": "function_call", "custom": "custom_tool_call"}
+_NOT_A_CHOICE = ("local_shell", "tool_search")  # The API has no `tool_choice` of these types.
 _OWN_TOOL_KEYS = ("defer_loading", "output_schema", "allowed_callers")
 
 
@@ -32,7 +33,7 @@ def write(request: Request) -> Json:
     body = writer.body()
     options = {
         "tools": [writer.tool(tool) for tool in request.tools] or None,
-        "tool_choice": request.tool_choice and _tool_choice(request.tool_choice),
+        "tool_choice": request.tool_choice and _tool_choice(request.tool_choice, request.tools),
         "parallel_tool_calls": request.parallel_tool_calls,
         "text": request.response_format and writer.text(request.response_format),
     }
@@ -220,14 +221,26 @@ class _Writer:
         return {"format": {"type": "json_schema", **wanted.body, "schema": schema}}
 
 
-def _tool_choice(choice: Choice) -> Any:
+def _tool_choice(choice: Choice, tools: list[Definition]) -> Any:
     if choice.native is not None:
         return choice.native
     if choice.allowed is None:
         return choice.mode
-    if choice.mode == "named":
-        return choice.allowed[0]
-    return {"type": "allowed_tools", "mode": choice.mode, "tools": choice.allowed}
+    allowed = [sent for named in choice.allowed for sent in _as_sent(named, tools)]
+    if choice.mode != "named":
+        return {"type": "allowed_tools", "mode": choice.mode, "tools": allowed}
+    if len(allowed) == 1 and allowed[0]["type"] not in _NOT_A_CHOICE:
+        return allowed[0]
+    return {"type": "allowed_tools", "mode": "required", "tools": allowed}
+
+
+def _as_sent(named: Json, tools: list[Definition]) -> list[Json]:
+    """A handler is not sent, so its name stands for the API's own tools that it answers."""
+    natives = [tool.body for tool in tools if tool.kind == "native"]
+    handled = [tool for tool in natives if client.handler_name(tool) == named["name"]]
+    if not handled:
+        return [named]
+    return [rest({key: tool.get(key) for key in ("type", "server_label")}) for tool in handled]
 
 
 def _is_reasoning(item: Json) -> bool:
