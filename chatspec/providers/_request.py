@@ -108,18 +108,21 @@ class Request(Target):
             return pieces
         return laid_out(message, self.name)
 
-    def schema(self, definition: Definition, *, is_described: bool = False) -> Json:
+    def schema(
+        self, definition: Definition, *, is_described: bool = False, mends: bool = True
+    ) -> Json:
         """Return a fresh schema in this API's dialect. One that came from it is left alone.
 
         If the dialect cannot state it and losses are allowed, the definition stops being strict.
-        `is_described` puts a response format's description into its schema.
+        `is_described` puts a response format's description into its schema. Without `mends`, a
+        plain schema does not get its missing `properties` and `items`.
         """
         body, is_format = definition.body, definition.kind == "json_schema"
         schema: Json = body.get("schema" if is_format else "parameters") or {}
         if self.own(definition.whole):
             schema = copy_json(schema)
         else:
-            schema = self._restated(schema, definition, self._dialect_for(definition))
+            schema = self._restated(schema, definition, self._dialect_for(definition), mends)
             if self.rules.property_pattern and not is_format:
                 schema = with_portable_properties(schema, self.rules.property_pattern)
         if is_described and is_format and body.get("description"):
@@ -134,16 +137,18 @@ class Request(Target):
         is_in_chats_dialect = not definition.is_original and origin in ("chat", "responses")
         return None if strict is CHAT_STRICT and is_in_chats_dialect else strict
 
-    def _restated(self, schema: Json, definition: Definition, dialect: Dialect | None) -> Json:
+    def _restated(
+        self, schema: Json, definition: Definition, dialect: Dialect | None, mends: bool
+    ) -> Json:
         if dialect is None and definition.kind == "json_schema":
             return dict(copy_json(schema))
         try:
             restated = to_dialect(schema, dialect, str(definition.body.get("name")))
-            if dialect is None:
+            if dialect is None and mends:
                 mend(restated)
             return restated
         except SchemaError as error:
             if not self.drops or dialect is None:
                 raise ConversionError(f"{self.title} cannot take the schema of {error}") from None
         definition.body["strict"] = False
-        return self._restated(schema, definition, None)
+        return self._restated(schema, definition, None, mends)

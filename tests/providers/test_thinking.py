@@ -119,3 +119,14 @@ def test_version_1_provider_data_replays_from_a_plain_file():
     messages = [system, *document["messages"][:3]]
     assert thinks(anthropic.to_request(messages)) == [True]
     assert thinks(anthropic.to_request(messages[1:])) == [False]
+
+
+@pytest.mark.parametrize("more", [{}, {"properties": {"a": {"type": "array"}}}])
+def test_thinking_keeps_the_unmended_schemas_that_it_was_written_for(more):
+    schema = {"type": "object", **more}
+    sent = anthropic.to_request("Weather?") | {"tools": [{"name": "f", "input_schema": schema}]}
+    reply = anthropic.from_response(samples.anthropic(), sent=sent)
+    state = State(["Weather?", reply, result("toolu_1")])
+    request = state.to_request("anthropic", tools=[{"name": "f", "parameters": schema}])
+    assert (thinks(request), request["tools"]) == ([True], sent["tools"])
+    assert thinks(state.to_request("anthropic", tools=[weather])) == [False]

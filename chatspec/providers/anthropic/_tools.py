@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from chatspec.messages import Json
+from chatspec.providers._binding import tools_digest
 from chatspec.providers._definitions import Choice, Definition, only_allowed
 from chatspec.providers._reading import rest
 from chatspec.providers._request import Request
@@ -14,13 +15,27 @@ _MODES = {"auto": "auto", "none": "none", "required": "any"}
 def write_tools(request: Request) -> list[Json]:
     """Return the tools. Anthropic has no list of allowed ones, so the others are left out."""
     tools = only_allowed(request.tools, request.tool_choice)
-    return [_tool(request, tool) for tool in tools]
+    mended = [_tool(request, tool, mends=True) for tool in tools]
+    bound_to = _last_bound_tools(request) if tools else None
+    if bound_to is None or bound_to == tools_digest(mended):
+        return mended
+    # Thinking that was written for the schemas as given is valid only with those very schemas.
+    as_given = [_tool(request, tool, mends=False) for tool in tools]
+    return as_given if bound_to == tools_digest(as_given) else mended
 
 
-def _tool(request: Request, tool: Definition) -> Json:
+def _last_bound_tools(request: Request) -> str | None:
+    """Return the digest of the tools that the newest thinking was written for."""
+    for message in reversed(request.thread):
+        if "provider_data" in message and (binding := request.own(message).get("bound_to")):
+            return binding.get("tools")
+    return None
+
+
+def _tool(request: Request, tool: Definition, *, mends: bool) -> Json:
     if tool.kind == "native":
         return tool.body
-    body, schema = tool.body, request.schema(tool)
+    body, schema = tool.body, request.schema(tool, mends=mends)
     written = {
         "name": body["name"],
         "description": body.get("description"),
