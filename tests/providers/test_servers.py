@@ -162,3 +162,11 @@ def test_a_server_is_its_fields_and_never_its_name():
         chat.Server("mine", parts="image_url")
     with pytest.raises(UsageError, match="not Gemini"):
         State("Hi").to_request("gemini", server="groq")
+
+
+def test_a_merge_keeps_all_reasoning_and_credits_no_one_with_anothers_words():
+    asked = [{"role": "user", "content": "Hi", "name": name} for name in ("al", "bo", "bo")]
+    said = [{"role": "assistant", "content": "A", "name": "x", "reasoning": one} for one in "12"]
+    question, reply = sent_to("vllm", [*asked, *said])
+    assert "name" not in question
+    assert (reply["name"], reply["reasoning"]) == ("x", "1\n\n2")

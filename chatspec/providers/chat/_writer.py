@@ -186,8 +186,18 @@ def _may_join(earlier: Json, later: Json) -> bool:
 
 
 def _joined(earlier: Json, later: Json) -> Json:
+    joined = {**earlier, **later, "content": _joined_content(earlier, later)}
+    for key in ("reasoning", "reasoning_content"):
+        thoughts = [one[key] for one in (earlier, later) if isinstance(one.get(key), str)]
+        if thoughts:
+            joined[key] = "\n\n".join(filter(None, thoughts))
+    if earlier.get("name") != later.get("name"):  # Neither speaker said all of it.
+        joined.pop("name", None)
+    return joined
+
+
+def _joined_content(earlier: Json, later: Json) -> str | list[Json]:
     contents = [message["content"] for message in (earlier, later) if message.get("content")]
     if all(type(content) is str for content in contents):
-        return {**earlier, **later, "content": "\n\n".join(contents)}
-    parts = [part for content in contents for part in parts_of({"content": content})]
-    return {**earlier, **later, "content": parts}
+        return "\n\n".join(contents)
+    return [part for content in contents for part in parts_of({"content": content})]
