@@ -204,3 +204,9 @@ def test_native_documents_and_files_get_distinct_names():
     [turn] = bedrock.to_request([native, user(file), native])["messages"]
     names = [block["document"]["name"] for block in turn["content"] if "document" in block]
     assert names == ["a", "a (2)", "a (3)"]
+
+
+def test_a_prefill_ends_in_no_whitespace_before_its_cache_point():
+    marked = {"type": "text", "text": "It is ", "cache_control": {"type": "ephemeral"}}
+    _, prefill = bedrock.to_request(["Go.", {"role": "assistant", "content": [marked]}])["messages"]
+    assert prefill["content"] == [{"text": "It is"}, {"cachePoint": {"type": "default"}}]

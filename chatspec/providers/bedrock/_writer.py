@@ -99,8 +99,9 @@ class _Writer:
             blocks.pop()
         if not blocks:
             return [{"text": EMPTY}]
-        if "text" in blocks[-1]:  # A last reply is a prefill, which may not end in whitespace.
-            blocks[-1]["text"] = str(blocks[-1]["text"]).rstrip()
+        last = next((block for block in reversed(blocks) if not _is_cache_point(block)), {})
+        if "text" in last:  # A last reply is a prefill, which may not end in whitespace.
+            last["text"] = str(last["text"]).rstrip()
         return blocks
 
     def _said(self, piece: Piece) -> list[Json]:
