@@ -115,13 +115,13 @@ class Events:
         self.send({"content": text}, index)
         self._sent[index].characters += len(text)
 
-    def set_apart(self, *, starts_answer: bool = True) -> None:
+    def set_apart(self, index: int = 0, *, starts_answer: bool = True) -> None:
         """Put a gap before any more text, as `Reply.set_apart` does."""
-        sent = self._sent.get(0)
+        sent = self._sent.get(index)
         if sent is not None and sent.characters:
             sent.owes_gap = True
             if starts_answer:
-                self.send({"provider_data": {"answer_at": sent.characters + len(GAP)}})
+                self.send({"provider_data": {"answer_at": sent.characters + len(GAP)}}, index)
 
     def send_reasoning(self, text: str, index: int = 0) -> None:
         """Pass on more of the reply's readable reasoning."""

@@ -160,6 +160,7 @@ class Reply:
         self._refusals: list[str] = []
         self._layout: list[Slot] = []
         self._owes_gap = False
+        self._gap_starts: list[int] = []
         self.length = 0
         self.calls: list[Json] = []
         self.annotations: list[Json] = []
@@ -176,6 +177,7 @@ class Reply:
         """Add text, and return where it starts in the content."""
         if text and self._owes_gap:
             self._owes_gap = False
+            self._gap_starts.append(self.length)
             self._texts.append(GAP)
             self.length += len(GAP)
             self._add({"gap": len(GAP)}, {})
@@ -199,6 +201,16 @@ class Reply:
 
     def block(self, block: Json, **slot: Any) -> None:
         self._add({"block": block}, slot)
+
+    def span_with_gaps(self, start: int, end: int) -> tuple[int, int]:
+        """Return where a span of the provider's own text, which has no gaps, is in the content."""
+        for gap_start in self._gap_starts:
+            if start >= gap_start:
+                start += len(GAP)
+                end += len(GAP)
+            elif end > gap_start:
+                end += len(GAP)
+        return start, end
 
     def cite(self, url: str, title: str | None, start: int, end: int) -> None:
         citation = {"url": url, "title": title or "", "start_index": start, "end_index": end}

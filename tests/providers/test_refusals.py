@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import dataclass
 
 import pytest
 
@@ -28,6 +29,16 @@ def use(call_id, **more):
 
 def claude(*content, stop="end_turn", **more):
     return samples.anthropic() | {"content": list(content), "stop_reason": stop, **more}
+
+
+@dataclass
+class Count:
+    n: int
+
+
+def streamed_text(chunks):
+    accumulator = chatspec.StreamAccumulator()
+    return "".join(accumulator.feed(chunk).text or "" for chunk in chunks)
 
 
 def kinds(state):
@@ -335,3 +346,36 @@ def test_a_failed_replys_calls_do_not_run_from_its_bare_message():
         responses.from_response(samples.responses() | {"status": "cancelled"}),
     ):
         assert calls_run_from(failed["choices"][0]["message"]) == 0
+
+
+def test_geminis_words_before_its_code_are_no_part_of_the_answer():
+    parts = [
+        {"text": "Counting."},
+        {"executableCode": {"language": "PYTHON", "code": "1"}},
+        {"codeExecutionResult": {"outcome": "OUTCOME_OK", "output": "3"}},
+        {"text": '{"n": 3}'},
+    ]
+    segments = [{"endIndex": 9}, {"partIndex": 3, "endIndex": 8}]
+    grounding = {
+        "groundingChunks": [{"web": {"uri": "https://example.com"}}],
+        "groundingSupports": [{"segment": one, "groundingChunkIndices": [0]} for one in segments],
+    }
+    candidate = {"content": {"parts": parts}, "finishReason": "STOP"}
+    reply = {"candidates": [candidate | {"groundingMetadata": grounding}]}
+    whole = gemini.from_response(reply)
+    assert chatspec.parse_response(whole, Count) == Count(3)
+    assert streamed_text(gemini.to_chunks([reply])) == 'Counting.\n\n{"n": 3}'
+    assert gemini.to_request(["Go.", whole])["contents"][1]["parts"] == parts
+    message = whole["choices"][0]["message"]
+    spans = [one["url_citation"] for one in message["annotations"]]
+    cited = [message["content"][one["start_index"] : one["end_index"]] for one in spans]
+    assert cited == ["Counting.", '{"n": 3}']
+
+
+@pytest.mark.parametrize(
+    ("phase", "first", "last"), [(None, "Searching.", '{"n": 3}'), ("final_answer", '{"n":', "3}")]
+)
+def test_words_before_a_search_are_commentary_unless_their_phase_denies_it(phase, first, last):
+    search = {"type": "web_search_call", "id": "ws", "status": "completed"}
+    whole = responses.from_response(response(said(first, phase), search, said(last, phase)))
+    assert chatspec.parse_response(whole, Count) == Count(3)

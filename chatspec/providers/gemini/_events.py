@@ -9,7 +9,7 @@ from typing import Any
 from chatspec.messages import Json, encode
 from chatspec.providers._events import Events
 from chatspec.providers._reading import rest
-from chatspec.providers.gemini._reader import call_id_of
+from chatspec.providers.gemini._reader import call_id_of, is_server_run
 from chatspec.providers.gemini._spelling import in_rest_spelling
 from chatspec.stream import checked_index
 
@@ -57,6 +57,8 @@ class GeminiEvents(Events):
             call_id = call_id_of(call, self._response.get("responseId"), position)
             self.open_call(position, call_id, call["name"], index=index)
             self.send_arguments(position, encode(call.get("args") or {}).decode(), index)
+        elif is_server_run(part):
+            self.set_apart(index)
         elif part.get("thought"):
             self.send_reasoning(part.get("text", ""), index)
         else:

@@ -46,6 +46,7 @@ _FAILED = (
     ),
     *("MISSING_THOUGHT_SIGNATURE", "LANGUAGE", "NO_IMAGE", "OTHER", "IMAGE_OTHER"),
 )
+_SERVER_RUN = ("executableCode", "codeExecutionResult", "toolCall", "toolResponse")
 _STOP_REASONS = StopReasons(_PROVIDER, _IN_CHAT, failed=_FAILED)
 
 
@@ -204,6 +205,11 @@ def call_id_of(call: Json, seed: Any, position: int) -> str:
     return str(call.get("id") or made_id(seed, position, call["name"], call.get("args") or {}))
 
 
+def is_server_run(part: Json) -> bool:
+    """Tell a call that the server runs itself, or its result."""
+    return not part.keys().isdisjoint(_SERVER_RUN)
+
+
 def _read_parts(parts: list[Json], reply: Reply, seed: Any) -> None:
     for part in parts:
         if "functionCall" in part:
@@ -216,6 +222,8 @@ def _read_parts(parts: list[Json], reply: Reply, seed: Any) -> None:
             )
             reply.keep_origin = True
         elif "text" not in part or part.get("thought"):
+            if is_server_run(part):
+                reply.set_apart()
             is_media = bool(part.keys() & {"inlineData", "fileData"}) and not part.get("thought")
             reply.block(part, is_content=is_media)
         elif part != {"text": ""}:
@@ -271,7 +279,7 @@ def _cite(reply: Reply, parts: list[Json], grounding: Json) -> None:
         for index in support.get("groundingChunkIndices", ()):
             web = sources[index].get("web", {}) if index < len(sources) else {}
             if web.get("uri"):
-                reply.cite(web["uri"], web.get("title"), start, end)
+                reply.cite(web["uri"], web.get("title"), *reply.span_with_gaps(start, end))
 
 
 def _usage(counts: Json) -> Json | None:

@@ -7,7 +7,7 @@ from typing import Any
 from chatspec.messages import CALL_TEXT_KEY, Json
 from chatspec.providers._events import Events
 from chatspec.providers._reading import plain, rest
-from chatspec.providers.responses._reader import CALL_KINDS, is_commentary
+from chatspec.providers.responses._reader import CALL_KINDS, ends_commentary, is_commentary
 from chatspec.stream import checked_index, fields_of
 
 
@@ -58,6 +58,8 @@ class ResponsesEvents(Events):
             elif item["type"] == "message":
                 self.set_apart(starts_answer=is_commentary(self._last_message))
                 self._last_message = item
+            elif ends_commentary(item, self._last_message):
+                self.set_apart()
         self._items[index] = item
 
     def _read_delta(self, kind: str, event: Json) -> None:

@@ -114,6 +114,14 @@ def is_commentary(item: Json) -> bool:
     return item.get("phase") not in (None, "final_answer")
 
 
+def ends_commentary(item: Json, last_message: Json) -> bool:
+    """Tell the server's own use of a tool, after words that do not claim to be the answer."""
+    kind = _kind_of(item)
+    if last_message.get("phase") or kind in CALL_KINDS or client.is_for_the_client(item):
+        return False
+    return kind.endswith("_call") or client.is_output(item)
+
+
 class _InputReader:
     def __init__(self, thread: Thread) -> None:
         self._thread = thread
@@ -207,6 +215,8 @@ class _OutputReader:
         elif kind == "message" and item.get("role", "assistant") == "assistant":
             self._read_message(item, reply)
         else:  # A message here is the user's own, which a compaction has kept.
+            if ends_commentary(item, self._last_message):
+                reply.set_apart()
             reply.block(item, is_content=kind == "message" or _is_reference(item))
 
     def _read_message(self, item: Json, reply: Reply) -> None:
