@@ -108,12 +108,9 @@ def test_a_stream_gives_what_the_whole_response_gives(name):
 def test_a_stream_that_stops_anywhere_is_unfinished_yet_sendable(name):
     module, events = by_name(name), list(EVENTS[name](REPLIES[name]()))
     for end in range(1, len(events) - 2):
-        if name == "gemini":  # It has no closing event.
-            completion = accumulate(module.to_chunks(events[:end]))
-        else:
-            with pytest.raises(StreamError, match="closing event") as caught:
-                accumulate(module.to_chunks(events[:end]))
-            completion = caught.value.partial
+        with pytest.raises(StreamError, match="closing event") as caught:
+            accumulate(module.to_chunks(events[:end]))
+        completion = caught.value.partial
         assert completion["choices"][0]["finish_reason"] is None
         for one in completion["choices"][0]["message"].get("tool_calls", ()):
             assert one["function"]["arguments"] != "{}"
