@@ -16,7 +16,17 @@ from benchmarks import harness, report
 os.environ |= {"OPENAI_AGENTS_DISABLE_TRACING": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 os.environ["LANGSMITH_TRACING"] = "false"
 
-GROUPS = ("tools", "messages", "threads", "streams", "stores", "waits", "providers", "agent")
+GROUPS = (
+    "bill",
+    "tools",
+    "messages",
+    "threads",
+    "streams",
+    "stores",
+    "waits",
+    "providers",
+    "agent",
+)
 PEERS = "pydantic openai anthropic langchain-core pydantic-ai-slim openai-agents litellm"
 DOCS = Path(__file__).parent.parent / "docs"
 
