@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from chatspec.errors import BudgetError, UsageError
 from chatspec.messages import Json, copy_json, encode
-from chatspec.thread._tokens import NO_OVERHEADS, Overheads, fixed_tokens, message_tokens
+from chatspec.thread._tokens import NO_OVERHEADS, Overheads, fixed_tokens, thread_tokens
 
 SMALLEST_CACHE = 2048
 """A budget of no more tokens than this is cut exactly, since half of it could not be cached."""
@@ -38,15 +38,16 @@ class Budget:
         self.is_exact = exact or max_tokens is None or max_tokens <= SMALLEST_CACHE
         self.keep_results = None if max_tokens is None else keep_results
         self._count = count
+        self._overheads = overheads
         self._counted: dict[bytes, int] = {}
         self._setting = setting
 
-    def cost(self, messages: Iterable[Json]) -> int:
+    def cost(self, messages: Sequence[Json]) -> int:
         """Return the tokens of some messages, or 0 if tokens are not limited."""
         if self.max_tokens is None:
             return 0
         if self._count is None:
-            return sum(map(message_tokens, messages))
+            return thread_tokens(messages, self._overheads)
         total = 0
         for message in messages:  # A real tokenizer is slow, and `State` may fit more than once.
             key = encode(message)

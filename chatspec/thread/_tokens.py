@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import string
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from chatspec.messages import (
@@ -12,6 +12,7 @@ from chatspec.messages import (
     call_name,
     call_text,
     copy_json,
+    data_of,
     encode,
     media_body,
     native_blocks,
@@ -22,6 +23,7 @@ from chatspec.tools import Tool, offered_by
 _PER_MESSAGE, _PER_CALL, _PER_TOOL, _TOOLS_PREAMBLE = 8, 8, 4, 60
 _MEDIA = {"image_url": 1600, "input_audio": 2000, "file": 3000}
 _LOW_DETAIL_IMAGE = 100
+_SIGNATURE_CHARS_IN_A_TOKEN = 4
 _CHEAP = (string.ascii_lowercase + " ").encode()
 
 
@@ -31,6 +33,8 @@ class Overheads(NamedTuple):
     request: int = 0
     tools: int = 0
     """Once, if there are any tools."""
+    signatures_of: str | None = None
+    """The provider's name, if it bills the reasoning that its signatures restore."""
 
 
 NO_OVERHEADS = Overheads()
@@ -42,6 +46,23 @@ def text_tokens(text: str) -> int:
     dense = len(data.translate(None, _CHEAP))
     wide = len(data) - len(text)  # The extra bytes of other scripts.
     return (len(text) * 26 + (dense - wide) * 60 + wide * 35) // 100
+
+
+def thread_tokens(messages: Sequence[Json], overheads: Overheads) -> int:
+    """Estimate packed messages."""
+    tokens = sum(map(message_tokens, messages))
+    if overheads.signatures_of is not None:
+        tokens += sum(_signature_tokens(one, overheads.signatures_of) for one in messages)
+    return tokens
+
+
+def _signature_tokens(message: Json, provider: str) -> int:
+    characters = 0
+    for slot in data_of(message, provider).get("layout", ()):
+        for key, value in slot.get("extra", {}).items():
+            if key in OPAQUE_KEYS and isinstance(value, str):
+                characters += len(value)
+    return characters // _SIGNATURE_CHARS_IN_A_TOKEN
 
 
 def message_tokens(message: Json) -> int:

@@ -45,6 +45,13 @@ def test_a_signature_counts_only_for_the_provider_that_is_sent_it(part):
     assert added("anthropic") == 0
 
 
+def test_a_window_counts_signatures_too():
+    signed = gemini_reply({"text": "Shipped.", "thoughtSignature": "c2ln" * 3000})
+    state = chatspec.State([QUESTION, signed, QUESTION])
+    assert len(state.to_request("gemini", max_tokens=1000)["contents"]) == 1
+    assert len(state.to_request("anthropic", max_tokens=1000)["messages"]) == 3
+
+
 def is_all_text(request):
     """Media, the provider's own tools and history held on its server cannot be measured."""
     contents = [message.get("content") for message in request["messages"]]

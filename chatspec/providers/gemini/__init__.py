@@ -51,7 +51,7 @@ FORMAT = Format(
         fits_in_result=fits_in_result,
         plain_dialect=_DIALECT,
         max_bytes=20_000_000,
-        overheads=Overheads(request=30, tools=60),
+        overheads=Overheads(request=30, tools=60, signatures_of="gemini"),
     ),
     read_request,
     GeminiEvents,
