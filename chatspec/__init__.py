@@ -61,7 +61,7 @@ if TYPE_CHECKING:
         unpack_messages,
     )
     from chatspec.providers import estimate_tokens
-    from chatspec.schema import Injected
+    from chatspec.schema import CallInfo, Injected
     from chatspec.state import MemoryStore, Record, SQLStore, State, Store
     from chatspec.stream import Delta, StreamAccumulator, accumulate, iter_sse
     from chatspec.thread import Problem, check_messages, repair_messages, trim_messages
@@ -90,7 +90,7 @@ _LAYERS = {
         "audio_part dump_messages file_part image_part load_messages pack_messages read_dataset "
         "read_messages write_dataset write_messages "
     ),
-    "schema": ("Injected "),
+    "schema": ("CallInfo Injected "),
     "tools": (
         "Tool ToolContent ToolInterface Toolbox convert_to_response_format convert_to_tool "
         "convert_to_tools inject_types parse_partial parse_response tool "
@@ -113,6 +113,7 @@ __all__ = [
     "AssistantMessage",
     "AssistantMessageStream",
     "BudgetError",
+    "CallInfo",
     "ChatSpecError",
     "ConflictError",
     "ConversionError",

@@ -54,6 +54,12 @@ class Driver:
         """Run logic that calls a sync tool, handing it the driver for the thread that it is on."""
         return await logic(self)
 
+    async def within(self, seconds: float, logic: Coroutine[Any, Any, T], late: Exception) -> T:
+        """Run logic, or raise `late`. What cannot be cancelled runs on, unheard."""
+        from chatspec._core import threads
+
+        return threads.joined(lambda: finish(logic), seconds, late)
+
     def open(self, source: Any) -> Any:
         """Return the iterator of a stream, for `iterate`."""
         if not isinstance(source, Iterable):
@@ -124,6 +130,11 @@ class _AsyncDriver(Driver):
             return await threads.in_tool_thread(lambda: finish(logic(driver)))
         finally:
             driver.is_cancelled = True
+
+    async def within(self, seconds: float, logic: Coroutine[Any, Any, T], late: Exception) -> T:
+        from chatspec._core import threads
+
+        return await threads.awaited(logic, seconds, late)
 
     def open(self, source: Any) -> Any:
         return aiter(source) if hasattr(source, "__aiter__") else iter(source)

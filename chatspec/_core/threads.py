@@ -91,6 +91,29 @@ async def shielded(work: Awaitable[T]) -> T:
     return await _outlast_cancellation(_start_task(work))
 
 
+def joined(job: Callable[[], T], seconds: float, late: Exception) -> T:
+    """Run a job in its own thread, and raise `late` rather than wait longer for it."""
+    running = _start(job)
+    if not wait([running], seconds).done:
+        running.add_done_callback(_log_failure)
+        raise late
+    return running.result()
+
+
+async def awaited(work: Awaitable[T], seconds: float, late: Exception) -> T:
+    """Like `joined`. `asyncio.wait_for` would go on waiting for work that resists cancellation."""
+    task = _start_task(work)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+    finally:
+        if is_late := not task.done():
+            task.add_done_callback(_log_failure)
+            task.cancel()
+    if is_late:
+        raise late
+    return task.result()
+
+
 def on_loop(loop: asyncio.AbstractEventLoop, job: Callable[[], Any]) -> Any:
     """From another thread, run a job on a loop. If that has stopped, run it here."""
     outcome: Future[Any] = Future()

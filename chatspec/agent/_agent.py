@@ -3,33 +3,39 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, overload
 
-from typing_extensions import TypeVar
+from pydantic import BaseModel
+from typing_extensions import TypeVar, Unpack
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, step_through
 from chatspec.agent._events import Event, Run
 from chatspec.agent._loop import Loop, Settings
+from chatspec.agent._sub_agent import as_tool
 from chatspec.agent._templates import read_text
-from chatspec.errors import UsageError, require_choice
+from chatspec.errors import UsageError
 from chatspec.messages import Json, MessagesLike
 from chatspec.models import AssistantMessage, AssistantMessageStream, FormattedAssistantMessage
 from chatspec.providers import Model, Overheads, by_name
 from chatspec.providers._rules import Cache
 from chatspec.state import State
-from chatspec.tools import as_toolbox
-from chatspec.types import Completion, MessageParam, ToolParam
+from chatspec.tools import Tool, as_toolbox
+from chatspec.tools._tool import ToolOptions
+from chatspec.types import Completion, MessageParam, ToolParam, Usage
 
 T = TypeVar("T", default=Any)
 Autonomy: TypeAlias = Literal["none", "follow_up", "full"]
+Param: TypeAlias = "str | float | Mapping[str, Any] | Sequence[Any] | BaseModel | None"
+"""What a model's parameter can be. It is not `Any`, so that a misspelt `state=` is noticed."""
 
 _OVERRIDABLE = (
     *("tools", "instructions", "max_turns", "format_retries"),
     *("token_budget", "exact", "keep_results", "compact", "cache"),
 )
-_FOR_ONE_CALL = ("format", "state", "context", "label", "rerun")
+_FOR_A_RUN = ("autonomy", "state", "context", "tools", "format", "rerun")
+_FOR_ONE_CALL = ("autonomy", "format", "state", "context", "label", "rerun")
 
 
 class Agent:
@@ -37,6 +43,7 @@ class Agent:
 
     `params`, such as `model=`, go to that function. Settings may instead be class attributes.
     A hook may change its arguments in place, or return a replacement for the one it is named for.
+    A model hook that also has a `context` parameter is given the run's.
     """
 
     name: str | None = None
@@ -82,7 +89,7 @@ class Agent:
             "cache": cache,
             **{key: params.pop(key, None) for key in ("model", "description", "instructions_file")},
         }
-        if misplaced := params.keys() & {"autonomy", *_FOR_ONE_CALL}:
+        if misplaced := params.keys() & set(_FOR_ONE_CALL):
             raise UsageError(f"Pass {', '.join(sorted(misplaced))} to run or query, not to Agent.")
         vars(self).update({key: value for key, value in given.items() if value is not None})
         if file := self._instructions_path():
@@ -170,7 +177,7 @@ class Agent:
         tools: Iterable[Any] | None = None,
         format: type[T] | None = None,
         rerun: bool = False,
-        **params: Any,
+        **params: Param,
     ) -> Run[T]:
         """Ask and run tools, and return the assistant and tool messages that this made.
 
@@ -178,39 +185,68 @@ class Agent:
         words, and `"full"` goes on until there is one. With `state`, each step is stored at once,
         and a run with no messages resumes the thread; `rerun` then repeats calls that had started.
         """
-        options = {"autonomy": autonomy, "state": state, "context": context, "tools": tools}
-        return finish(
-            run_with(self, BLOCKING, messages, format=format, rerun=rerun, **options, **params)
-        )
+        options = _options(params, autonomy, state, context, tools, format, rerun)
+        return finish(self._loop(BLOCKING, options).complete(messages))
 
     async def arun(
-        self, messages: MessagesLike | None = None, *, format: type[T] | None = None, **options: Any
+        self,
+        messages: MessagesLike | None = None,
+        *,
+        autonomy: Autonomy = "full",
+        state: State | None = None,
+        context: Any = None,
+        tools: Iterable[Any] | None = None,
+        format: type[T] | None = None,
+        rerun: bool = False,
+        **params: Param,
     ) -> Run[T]:
         """Like `run`, with concurrent tools."""
-        return await run_with(self, ASYNC, messages, format=format, **options)
+        options = _options(params, autonomy, state, context, tools, format, rerun)
+        return await self._loop(ASYNC, options).complete(messages)
 
     def stream(
-        self, messages: MessagesLike | None = None, *, label: str | None = None, **options: Any
+        self,
+        messages: MessagesLike | None = None,
+        *,
+        autonomy: Autonomy = "full",
+        state: State | None = None,
+        context: Any = None,
+        tools: Iterable[Any] | None = None,
+        format: Any = None,
+        rerun: bool = False,
+        label: str | None = None,
+        **params: Param,
     ) -> Generator[Event, None, None]:
         """Like `run`, as events. `label` defaults to the agent's name."""
-        return step_through(
-            self._events(BLOCKING, messages, {"stream": True, "label": label, **options})
-        )
+        options = _options(params, autonomy, state, context, tools, format, rerun)
+        loop = self._loop(BLOCKING, {"stream": True, "label": label, **options})
+        return step_through(loop.run(messages))
 
     def astream(
-        self, messages: MessagesLike | None = None, *, label: str | None = None, **options: Any
+        self,
+        messages: MessagesLike | None = None,
+        *,
+        autonomy: Autonomy = "full",
+        state: State | None = None,
+        context: Any = None,
+        tools: Iterable[Any] | None = None,
+        format: Any = None,
+        rerun: bool = False,
+        label: str | None = None,
+        **params: Param,
     ) -> AsyncGenerator[Event, None]:
         """Like `arun`, as events."""
-        return self._events(ASYNC, messages, {"stream": True, "label": label, **options})
+        options = _options(params, autonomy, state, context, tools, format, rerun)
+        return self._loop(ASYNC, {"stream": True, "label": label, **options}).run(messages)
 
-    def _events(
-        self, driver: Driver, messages: Any, options: Json, *, is_correction: bool = False
-    ) -> AsyncGenerator[Event, None]:
-        autonomy = options.pop("autonomy", "full")
-        require_choice("autonomy", autonomy, "none", "follow_up", "full")
-        return self._loop(driver, options).run(messages, autonomy, is_correction=is_correction)
+    def as_tool(self, **options: Unpack[ToolOptions]) -> Tool[..., str]:
+        """Return a tool that hands this agent a task. Its usage adds to its caller's.
 
-    def _loop(self, driver: Driver, options: Json) -> Loop:
+        It takes the options of `Tool`. The name and description default to the agent's.
+        """
+        return as_tool(self, options)
+
+    def _loop(self, driver: Driver, options: Json, usage: Usage | None = None) -> Loop:
         settings = {
             key: given if (given := options.pop(key, None)) is not None else getattr(self, key)
             for key in _OVERRIDABLE
@@ -220,13 +256,16 @@ class Agent:
         if not params.get("stream"):
             params.pop("stream", None)
             params.pop("stream_options", None)  # The API refuses it without a stream.
-        return Loop(self, driver, params, Settings(**settings))
+        return Loop(self, driver, params, Settings(**settings), usage)
+
+
+def _options(params: Mapping[str, Param], *for_one_call: object) -> Json:
+    """Name the values of a run's own keywords, which come in the order of `_FOR_A_RUN`."""
+    return {**params, **dict(zip(_FOR_A_RUN, for_one_call, strict=True))}
 
 
 async def run_with(
     agent: Agent, driver: Driver, messages: Any, *, is_correction: bool = False, **options: Any
 ) -> Run[Any]:
     """Run an agent to its end, through either driver."""
-    events = agent._events(driver, messages, options, is_correction=is_correction)
-    [run] = [event.run async for event in events if event.run is not None]
-    return run
+    return await agent._loop(driver, options).complete(messages, is_correction=is_correction)

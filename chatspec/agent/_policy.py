@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from chatspec.messages import Json, call_name, data_of, facts_of, only_choice, result_for
+from chatspec.messages import Json, call_name, data_of, facts_of, only_choice
+from chatspec.tools._ledger import Result, failure
 from chatspec.tools._withheld import is_refused, not_run, withheld_calls
 
 CORRECTION_MARK = "[CORRECTION]: "
@@ -14,7 +15,7 @@ CORRECTION_MARK = "[CORRECTION]: "
 class Verdict(NamedTuple):
     """`withheld` has an answer for each call that must not run, by its index."""
 
-    withheld: dict[int, Json]
+    withheld: dict[int, Result]
     goes_on: bool
 
 
@@ -32,11 +33,17 @@ def judge_reply(completion: Json, hidden: set[str], params: Json, *, wants_words
         elif call_name(call) in hidden:
             reasons.setdefault(index, "no tool of that name is on offer")
     withheld = {
-        index: result_for(calls[index], not_run(reason), is_error=True)
-        for index, reason in sorted(reasons.items())
+        index: failure(calls[index], not_run(reason)) for index, reason in sorted(reasons.items())
     }
     goes_on = bool(calls) and not is_refused(message, facts) and not wants_words
     return Verdict(withheld, goes_on or data_of(choice).get("ending") == "paused")
+
+
+def stopped_reply(text: str) -> Json:
+    """Return the completion for a reply whose reader left. Half a call or thought is no use."""
+    message = {"role": "assistant", "content": text}
+    choice = {"index": 0, "message": message, "finish_reason": "interrupted"}
+    return {"id": "", "object": "chat.completion", "created": 0, "model": "", "choices": [choice]}
 
 
 def after_calls(params: Json, *, wants_words: bool) -> Json:

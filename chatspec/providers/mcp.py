@@ -22,6 +22,7 @@ from chatspec.providers._media import media_in
 from chatspec.providers._reading import at, inline_part, listed, rest, simplest
 from chatspec.schema import to_dialect
 from chatspec.tools import Tool, ToolContent, legal_name, read_definition
+from chatspec.tools._tool import Approval
 from chatspec.types import ToolMessageParam, ToolParam
 
 __all__ = ["from_result", "from_tool", "to_result", "to_tool", "tools_from"]
@@ -111,15 +112,20 @@ class _Page(dict[str, Any]):
         return self["cursor"]
 
 
-async def tools_from(session: Any, prefix: str = "") -> list[Tool[..., Any]]:
-    """Return every tool of an MCP client or session that you opened, as async `Tool`s."""
+async def tools_from(
+    session: Any, prefix: str = "", *, approval: Approval = False
+) -> list[Tool[..., Any]]:
+    """Return every tool of an MCP client or session that you opened, as async `Tool`s.
+
+    `approval` is for all of them. For just one, use `Tool(that_one, approval=True)`.
+    """
     takes_cursor = "cursor" in inspect.signature(session.list_tools).parameters
     tools: list[Tool[..., Any]] = []
     seen: set[str] = set()
     paging: Json = {}
     while True:
         page = copy_json(await session.list_tools(**paging))
-        tools += [_remote_tool(session, one, prefix) for one in listed(page, "tools")]
+        tools += [_remote_tool(session, one, prefix, approval) for one in listed(page, "tools")]
         cursor = _either(page, "nextCursor", "next_cursor")
         if cursor is None:
             return tools
@@ -129,7 +135,9 @@ async def tools_from(session: Any, prefix: str = "") -> list[Tool[..., Any]]:
         paging = {"cursor": cursor} if takes_cursor else {"params": _Page(cursor=cursor)}
 
 
-def _remote_tool(session: Any, listed_tool: Json, prefix: str) -> Tool[..., Any]:
+def _remote_tool(
+    session: Any, listed_tool: Json, prefix: str, approval: Approval
+) -> Tool[..., Any]:
     async def call(arguments: Json) -> Any:
         message: Any = from_result(await session.call_tool(listed_tool["name"], arguments))
         if data_of(message).get("is_error"):
@@ -141,4 +149,4 @@ def _remote_tool(session: Any, listed_tool: Json, prefix: str) -> Tool[..., Any]
             return "\n".join(part["text"] for part in content)
         return ToolContent(content)
 
-    return Tool.from_definition(from_tool(listed_tool, prefix=prefix), call)
+    return Tool.from_definition(from_tool(listed_tool, prefix=prefix), call, approval=approval)

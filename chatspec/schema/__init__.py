@@ -1,5 +1,6 @@
 """Signatures, docstrings and classes to JSON Schema and validators; providers' dialects."""
 
+from chatspec.schema._call_info import CallInfo, WaitsFor
 from chatspec.schema._dialects import CHAT_STRICT, Dialect, to_dialect
 from chatspec.schema._docstrings import tidy_text
 from chatspec.schema._mend import mend
@@ -12,11 +13,13 @@ from chatspec.schema._walk import Place, Walker, children_of
 __all__ = [
     "CHAT_STRICT",
     "WRAPPER_KEY",
+    "CallInfo",
     "Dialect",
     "Injected",
     "InvalidJSON",
     "Place",
     "Shape",
+    "WaitsFor",
     "Walker",
     "children_of",
     "drop_nulls",

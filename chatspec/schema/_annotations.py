@@ -148,8 +148,8 @@ class Rewriter:
         try:
             hint, metadata = peel(parameter)
             hint = self.prepare(hint, parameter.scope)
-        except InjectedFound:
-            parameter.injected = True
+        except InjectedFound as found:
+            parameter.injected, parameter.takes_call = True, found.takes_call
             return [parameter]
         if is_field(parameter.default):
             metadata.append(parameter.default)
@@ -194,7 +194,7 @@ class Rewriter:
         origin, written = get_origin(hint) or hint, get_args(hint)
         if origin is Annotated:
             if any(item is INJECTED for item in written[1:]):
-                raise InjectedFound
+                raise InjectedFound(written[0])
             return Annotated[(self.prepare(written[0], scope), *map(as_field, written[1:]))]
         if origin in _LITERAL:
             return _by_value(hint) if any(isinstance(one, Enum) for one in written) else hint

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import typing
 from typing import Annotated, Any, ForwardRef, TypeAlias, TypeVar, get_args, get_origin
 
@@ -10,6 +11,7 @@ import typing_extensions
 from pydantic_core import PydanticUndefined
 
 from chatspec.errors import SchemaError
+from chatspec.schema._call_info import CallInfo
 from chatspec.schema._scope import Scope
 from chatspec.schema._signature import Parameter
 
@@ -31,7 +33,7 @@ INJECTED = _InjectedMark()
 UNSUPPORTED = "x-chatspec-unsupported"
 
 Injected: TypeAlias = Annotated[_T, INJECTED]
-"""Marks a parameter that receives `context`. The model never sees it and cannot set it."""
+"""Marks a parameter that receives `context`, or its `CallInfo`. The model cannot see or set it."""
 
 
 def spellings(*names: str) -> tuple[Any, ...]:
@@ -46,7 +48,10 @@ _FIELD_EXTRAS = ("examples", "json_schema_extra", "discriminator")
 
 
 class InjectedFound(Exception):  # A signal, never seen by users.
-    pass
+    def __init__(self, hint: Any = None) -> None:
+        named = hint if isinstance(hint, str) else getattr(hint, "__forward_arg__", "")
+        is_named = re.search(r"\bCallInfo\b", named) is not None
+        self.takes_call = is_named or hint is CallInfo or CallInfo in get_args(hint)
 
 
 def evaluate(hint: Any, scope: Scope) -> Any:
@@ -58,7 +63,7 @@ def evaluate(hint: Any, scope: Scope) -> Any:
             hint = scope.evaluate(hint)
         except Exception as error:
             if "Injected[" in text:  # Its type may be imported for type checkers alone.
-                raise InjectedFound from None
+                raise InjectedFound(text) from None
             raise SchemaError(
                 f"cannot resolve {text!r} ({error}). Import or define it at module level."
             ) from error
@@ -74,7 +79,7 @@ def peel(parameter: Parameter) -> tuple[Any, list[Any]]:
         if origin is Annotated:
             hint, *metadata[:0] = get_args(hint)
             if any(item is INJECTED for item in metadata):
-                raise InjectedFound
+                raise InjectedFound(hint)
         elif origin in _QUALIFIERS:
             required = parameter.required or origin in _REQUIRED
             hint, parameter.required = get_args(hint)[0], required and origin not in _NOT_REQUIRED

@@ -16,6 +16,7 @@ from pydantic_core import ValidationError, from_json, to_json
 from chatspec.errors import MessageError, SchemaError, ToolCallError
 from chatspec.messages import MAX_DEPTH, Json, copy_json, describe
 from chatspec.schema._annotations import Rewriter
+from chatspec.schema._call_info import CallInfo
 from chatspec.schema._engine import adapter_for, signature_schema, type_schema
 from chatspec.schema._nulls import defaulted_keys, drop_nulls
 from chatspec.schema._scope import Scope
@@ -139,14 +140,14 @@ class Shape:
             raise InvalidJSON(f"{error.path[2:]}: {error.reason}") from None
         return values
 
-    def build(self, values: Any, context: Any = None) -> Any:
+    def build(self, values: Any, context: Any = None, call: CallInfo | None = None) -> Any:
         """Call the function, or make the instance, from what `parse` returned."""
         signature = self.signature
         if self._source is not signature:
             return values
         try:
             return (
-                signature.invoke(values, context)
+                signature.invoke(values, context, call)
                 if signature.special
                 else signature.target(**values)
             )

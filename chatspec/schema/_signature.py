@@ -14,6 +14,7 @@ from typing_extensions import Format, get_annotations, is_typeddict
 
 from chatspec.errors import SchemaError
 from chatspec.messages import Json
+from chatspec.schema._call_info import CallInfo
 from chatspec.schema._docstrings import Doc, class_doc, parse_docstring
 from chatspec.schema._scope import Scope
 
@@ -40,6 +41,7 @@ class Parameter:
     kind: Any = inspect.Parameter.KEYWORD_ONLY
     fill: Callable[[], Any] | None = None
     injected: bool = False
+    takes_call: bool = False  # Injected with the call's `CallInfo`, in place of the context.
 
 
 @dataclass(slots=True)
@@ -54,11 +56,13 @@ class Signature:
     builds_instance: bool = False
     special: list[Parameter] = field(default_factory=list)  # Those that `invoke` must attend to.
 
-    def invoke(self, values: Json, context: Any = None) -> Any:
+    def invoke(self, values: Json, context: Any = None, call: CallInfo | None = None) -> Any:
         """Call the target with validated values, which this consumes."""
         positional = []
         for parameter in self.special:
-            if parameter.injected and (context is not None or parameter.required):
+            if parameter.takes_call:
+                values[parameter.name] = call
+            elif parameter.injected and (context is not None or parameter.required):
                 values[parameter.name] = context
             elif parameter.fill and parameter.name not in values:
                 values[parameter.name] = parameter.fill()

@@ -12,12 +12,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from chatspec.errors import StoreError, UsageError
-from chatspec.messages import Json
+from chatspec.schema import CallInfo
 from chatspec.state._calls import Reply, last_reply
-from chatspec.state._entries import CLAIM, RELEASE, STOP, message_entry, new_id, note_entry
+from chatspec.state._entries import CLAIM, RELEASE, STOP, index_of, new_id, note_entry, result_entry
 from chatspec.state._log import Tail, steadily
+from chatspec.state._pauses import Pause, wait_note
 from chatspec.state._store import Entry
-from chatspec.tools._runner import Ledger
+from chatspec.tools._ledger import Ledger, Result
 
 _log = logging.getLogger("chatspec")
 
@@ -31,10 +32,16 @@ def open_calls(tail: Tail, *, rerun: bool) -> Ledger:
 class Batch(Ledger):
     """One worker's attempt at the calls of a stored reply. Its tools' threads share it."""
 
+    can_wait = True
+
     def __init__(self, tail: Tail, reply: Reply, *, rerun: bool) -> None:
         self._tail, self._reply, self._rerun = tail, reply, rerun
+        self._pauses = dict(reply.pauses)
         calls = {index: call for index, call in enumerate(reply.calls) if self._is_free(index)}
         super().__init__(calls, reply.withheld)
+        for key, pause in self._pauses.items():
+            if pause.is_approved:
+                self.approved[index_of(key)] = pause.arguments
         self.where = tail.log.where
         self._lock = threading.Lock()
         self._token: str | None = None
@@ -42,8 +49,15 @@ class Batch(Ledger):
         self._abandoned: set[int] = set()
         self._is_closed = False
 
+    def key(self, index: int) -> str:
+        return self._reply.key(index)
+
     def _is_free(self, index: int) -> bool:
-        return self._reply.is_open(index) and (self._rerun or not self._reply.has_started(index))
+        reply, key = self._reply, self.key(index)
+        # A call that has paused since this batch began was checked by another worker, not by us.
+        if reply.pauses.awaited_by(key) or reply.pauses.get(key) != self._pauses.get(key):
+            return False
+        return reply.is_open(index) and (self._rerun or not reply.has_started(index))
 
     def _write_if(
         self, condition: Callable[[], bool], entry: Entry, must_commit: bool = False
@@ -58,10 +72,17 @@ class Batch(Ledger):
     def _write_unless_removed(self, entry: Entry) -> bool:
         return self._write_if(lambda: not self._reply.is_removed, entry)
 
-    def decline(self, index: int, result: Json) -> bool:
-        entry = message_entry(result, call=self._reply.key(index))
+    def _write_if_free(self, index: int, entry: Entry) -> bool:
         with self._lock:
             return self._write_if(lambda: self._is_free(index), entry)
+
+    def decline(self, index: int, result: Result) -> Result | None:
+        entry = result_entry(result, self.key(index))
+        return result._replace(record_id=entry.id) if self._write_if_free(index, entry) else None
+
+    def wait(self, index: int, call: CallInfo, arguments: str) -> bool:
+        pause = Pause(call.waits_for or "approval", call.name, arguments)
+        return self._write_if_free(index, wait_note(call.key, pause))
 
     def claim(self, index: int) -> bool:
         with self._lock:
@@ -85,19 +106,21 @@ class Batch(Ledger):
     def _note(self, kind: str, index: int) -> Entry:
         return note_entry(kind, self._reply.key(index), {"holder": self._token or ""})
 
-    def keep(self, index: int, result: Json) -> None:
-        entry = message_entry(result, call=self._reply.key(index))
+    def keep(self, index: int, result: Result) -> Result:
+        entry = result_entry(result, self.key(index))
         with self._lock:
             try:
                 is_stored = self._write_result(entry)
             except Exception as error:
                 reason = f"A tool has run, and its result is in this error's results. {error}"
-                raise StoreError(reason, [result]) from error
+                raise StoreError(reason, [result.message]) from error
             finally:
                 self._end(index)
-        if not is_stored:
-            call_id = result["tool_call_id"]
-            _log.warning("Call %r was removed while it ran, and its result is not stored.", call_id)
+        if is_stored:
+            return result._replace(record_id=entry.id)
+        call_id = result.message["tool_call_id"]
+        _log.warning("Call %r was removed while it ran, and its result is not stored.", call_id)
+        return result
 
     def _write_result(self, entry: Entry) -> bool:
         try:

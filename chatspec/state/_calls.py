@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from chatspec.messages import Json
+from chatspec.schema import CallInfo
 from chatspec.state._entries import (
     ASIDES,
     CLAIM,
@@ -18,6 +19,7 @@ from chatspec.state._entries import (
     reply_id_of,
 )
 from chatspec.state._log import Mark, Tail
+from chatspec.state._pauses import Pauses
 from chatspec.state._store import UNBOUNDED, Entry
 from chatspec.tools._withheld import withheld_calls
 
@@ -101,7 +103,7 @@ class Reply:
         """Read the tail again, after it has caught up."""
         later = self._tail.after(self.mark)
         self.is_removed = self.is_closed = later is None
-        self.claims = Claims()
+        self.claims, self.pauses = Claims(), Pauses()
         self._unanswered = dict(enumerate(self.calls))
         for entry in later or ():
             self.note(entry)
@@ -111,6 +113,7 @@ class Reply:
         if entry.call is not None:
             if reply_id_of(entry.call) == self.mark.id:
                 self.claims.note(entry.call, entry)
+                self.pauses.note(entry)
                 if entry.kind == RESULT:
                     self._unanswered.pop(index_of(entry.call), None)
         elif closes_calls(entry):
@@ -143,6 +146,17 @@ class Reply:
             for index, call in self._unanswered.items()
             if not self.is_closed and index not in self.withheld
         }
+
+    def waiting(self) -> list[CallInfo]:
+        """Return the pending calls that wait for a decision, or for a result from outside."""
+        keys = {self.key(index): call for index, call in self.pending().items()}
+        waiting = filter(self.pauses.awaited_by, keys)
+        return [self.pauses[key].describe(keys[key], key) for key in waiting]
+
+    def has_approved_calls(self) -> bool:
+        """Tell whether a call has been approved, and has yet to start."""
+        unstarted = (self.key(index) for index in self.pending() if not self.has_started(index))
+        return any(self.pauses[key].is_approved for key in unstarted if key in self.pauses)
 
 
 def last_reply(tail: Tail, stop: int = UNBOUNDED) -> Reply | None:

@@ -7,8 +7,9 @@ from functools import partial
 
 from chatspec.errors import ConflictError, UsageError
 from chatspec.messages import Json
-from chatspec.state._calls import last_reply
+from chatspec.state._calls import Claims, last_reply
 from chatspec.state._entries import (
+    APPROVAL,
     CLAIM,
     QUESTIONS,
     REPLIES,
@@ -97,8 +98,15 @@ def fork(source: Log, target: Log, record_id: str | None) -> None:
     stop = tail.size if record_id is None else _find(tail, record_id) + 1
     notes = [entry for entry in _about_earlier_calls(tail.since(stop)) if entry.message is None]
     entries = without_holders([*tail.entries[:stop], *notes, *_claims_for_lost_results(tail, stop)])
+    entries = _without_unused_approvals(entries)
     if target.write(Change(entries, ABSENT, settings=tail.settings)) is None:
         raise ConflictError(f"Thread {target.thread_id!r} exists already. Fork to a new id.")
+
+
+def _without_unused_approvals(entries: list[Entry]) -> list[Entry]:
+    """One approval must not let a call run in two threads."""
+    claims = Claims(entries)
+    return [one for one in entries if one.kind != APPROVAL or claims.has_started(one.call or "")]
 
 
 def without_holders(entries: Iterable[Entry]) -> list[Entry]:

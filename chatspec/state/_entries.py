@@ -21,6 +21,7 @@ from chatspec.messages import (
     holds_compaction,
 )
 from chatspec.state._store import Entry
+from chatspec.tools._ledger import Result
 from chatspec.tools._withheld import withheld_calls
 from chatspec.types import Usage
 
@@ -39,6 +40,8 @@ OTHER = "other"
 CLAIM = "claim"  # It is starting.
 STOP = "stop"  # It ended with no result.
 RELEASE = "release"  # It did not start after all.
+WAIT = "wait"  # It needs a decision, or a result from outside.
+APPROVAL = "approval"  # It may run. A denial is its result.
 
 # The other notes.
 SUMMARY = "summary"
@@ -56,7 +59,7 @@ ROLES = {
     OTHER: ("user", "function"),
 }
 MESSAGE_KINDS = frozenset(ROLES)
-NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE, SUMMARY, SPENT))
+NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE, WAIT, APPROVAL, SUMMARY, SPENT))
 
 
 class Meta(TypedDict, total=False):
@@ -75,6 +78,12 @@ class Meta(TypedDict, total=False):
     summary: str
     covers: str
     """On a summary: the id of the last message that it stands for."""
+    waits_for: str
+    tool: str
+    arguments: str
+    """On a wait: the text of the arguments that the decision is about."""
+    is_error: bool
+    is_denied: bool
 
 
 _META_TYPES = {
@@ -87,6 +96,11 @@ _META_TYPES = {
     "holder": str,
     "summary": str,
     "covers": str,
+    "waits_for": str,
+    "tool": str,
+    "arguments": str,
+    "is_error": bool,
+    "is_denied": bool,
 }
 
 
@@ -136,6 +150,14 @@ def message_entry(
     text = encode(message).decode()
     fields = new_id(), kind or kind_of(message), now(), text, call, encode_meta(meta)
     return tuple.__new__(Entry, fields)  # Twice as fast as a named tuple's own constructor.
+
+
+def result_entry(result: Result, call: str) -> Entry:
+    """Return a new entry for the result of the call with that key."""
+    meta: Meta = {"is_error": True} if result.is_error else {}
+    if result.usage is not None:
+        meta["usage"] = result.usage
+    return message_entry(result.message, RESULT, call=call, meta=meta)
 
 
 def note_entry(kind: str, call: str | None, meta: Meta | None = None) -> Entry:

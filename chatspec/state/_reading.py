@@ -6,8 +6,18 @@ from collections.abc import Container, Sequence
 from functools import cached_property
 
 from chatspec.state._calls import Claims, closes_calls, withheld_in
-from chatspec.state._entries import ASIDES, REPLIES, USER, call_key, index_of, meta_of, reply_id_of
+from chatspec.state._entries import (
+    ASIDES,
+    REPLIES,
+    RESULT,
+    USER,
+    call_key,
+    index_of,
+    meta_of,
+    reply_id_of,
+)
 from chatspec.state._log import Tail
+from chatspec.state._pauses import Pauses
 from chatspec.state._store import Entry
 from chatspec.thread import Review, review
 from chatspec.thread._repair import INTERRUPTED, CallPlace, Known
@@ -15,6 +25,10 @@ from chatspec.tools._withheld import not_run
 
 STILL_RUNNING = "The call is still running, and has no result yet. Do not make it again."
 SUPERSEDED = not_run("a new message came before it started")
+WAITING = {
+    "approval": not_run("it had not been approved"),
+    "result": "No result has come for this call, and its outcome is unknown.",
+}
 
 
 class Reading:
@@ -24,6 +38,9 @@ class Reading:
         self._stored, self._running = entries, running
         self.entries = in_reading_order(entries)
         self.messages = tail.messages(self.entries)
+        for entry, message in zip(self.entries, self.messages, strict=True):
+            if entry.meta is not None and entry.kind == RESULT and meta_of(entry).get("is_error"):
+                message["provider_data"] = {**message.get("provider_data", {}), "is_error": True}
 
     def repaired(self, *, continued: bool = False) -> Review:
         """Return the thread with each result after its own call, and a word on those with none."""
@@ -41,6 +58,10 @@ class Reading:
     def _claims(self) -> Claims:
         return Claims(self._stored)
 
+    @cached_property
+    def _pauses(self) -> Pauses:
+        return Pauses(self._stored)
+
     def _excuse(self, place: CallPlace) -> str:
         entry = self.entries[place.reply]
         key = call_key(entry.id, place.call)
@@ -48,6 +69,8 @@ class Reading:
             return STILL_RUNNING
         if self._claims.has_started(key):
             return INTERRUPTED
+        if waits_for := self._pauses.awaited_by(key):
+            return WAITING[waits_for]
         withheld, is_superseded = self._fate_of(place.reply)
         if place.call in withheld:
             return not_run(withheld[place.call])

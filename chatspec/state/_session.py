@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
 
 from chatspec.errors import ChatSpecError, ConflictError
 from chatspec.messages import Json, ReplyFacts, facts_of, only_choice
+from chatspec.schema import CallInfo
 from chatspec.state._batch import open_calls
-from chatspec.state._calls import closes_calls, running_calls
+from chatspec.state._calls import Reply, closes_calls, last_reply, running_calls
 from chatspec.state._entries import (
     ANSWER,
     CORRECTION,
     REPLIES,
     REPLY,
+    RESULT,
     SPENT,
+    USER,
+    WAIT,
     call_key,
     entries_for,
+    index_of,
     kind_of,
     message_entry,
+    meta_of,
     note_entry,
     reply_meta,
+    result_entry,
 )
 from chatspec.state._log import BEFORE_ALL, Mark, Tail, steadily
 from chatspec.state._reading import in_reading_order
@@ -29,7 +38,16 @@ from chatspec.state._store import Entry
 from chatspec.state._summaries import last_to_cover, newest_summary, read_summary, summary_note
 from chatspec.state._window import Window, tail_for, window_of
 from chatspec.thread import Budget
-from chatspec.tools._runner import Ledger
+from chatspec.tools._ledger import Ledger, Result
+
+
+class Answered(NamedTuple):
+    """A call that waited, and its result."""
+
+    key: str
+    call: Json
+    result: Result
+    is_denied: bool
 
 
 class Session:
@@ -82,6 +100,39 @@ class Session:
     def calls(self, *, is_resuming: bool = False) -> Ledger:
         """Return the calls that are there to be run. Their reply is at hand, so nothing is read."""
         return open_calls(self._tail, rerun=self._rerun and is_resuming)
+
+    def _paused_reply(self) -> Reply | None:
+        """Return the last reply if a call of it has waited, from the entries at hand."""
+        if any(entry.kind == WAIT for entry in self._tail.after(self._turn) or ()):
+            return steadily(partial(last_reply, self._tail))
+        return None
+
+    def waiting(self) -> list[CallInfo]:
+        reply = self._paused_reply()
+        return reply.waiting() if reply else []
+
+    def has_approved_calls(self) -> bool:
+        reply = self._paused_reply()
+        return reply is not None and reply.has_approved_calls()
+
+    def answered_while_paused(self) -> Iterator[Answered]:
+        """Yield the results that the last reply's calls got after they had waited."""
+        reply = self._paused_reply()
+        if reply is None:
+            return
+        for entry in self._tail.after(reply.mark) or ():
+            if entry.kind == RESULT and entry.call is not None and entry.call in reply.pauses:
+                meta, call = meta_of(entry), reply.calls[index_of(entry.call)]
+                is_error = meta.get("is_error", False)
+                result = Result(self._tail.message(entry), is_error, record_id=entry.id)
+                yield Answered(entry.call, call, result, meta.get("is_denied", False))
+
+    def has_unanswered_question(self) -> bool:
+        """Tell whether the next reply is the first since a user spoke."""
+        for entry in reversed(self._tail.entries):
+            if entry.kind == USER or entry.kind in REPLIES:
+                return entry.kind == USER
+        return True
 
     def window(
         self, instructions: Iterable[Json], *, continued: bool, budget: Budget | None = None
@@ -139,26 +190,34 @@ class Session:
 
     def add_reply(
         self,
-        message: Json,
-        facts: ReplyFacts,
-        withheld: Mapping[int, Json],
+        reply_id: str,
+        completion: Json,
+        withheld: Mapping[int, Result],
         *,
         goes_on: bool,
         correction: str | None,
-    ) -> None:
-        """Store a reply together with what must follow it, so that no crash can part them."""
+    ) -> dict[int, Result]:
+        """Store a reply together with what must follow it, so that no crash can part them.
+
+        Return the results of its withheld calls, with their record ids.
+        """
+        choice = only_choice(completion)
+        message = choice["message"]
         self._binder.bind([message])
         kind = kind_of(message)
         if kind == ANSWER and (goes_on or correction is not None):
             kind = REPLY
-        reply = message_entry(message, kind, meta=reply_meta(message, facts))
-        entries = [reply]
+        meta = reply_meta(message, facts_of(completion, choice))
+        entries = [message_entry(message, kind, meta=meta)._replace(id=reply_id)]
+        stored = {}
         for index, result in withheld.items():
-            entries.append(message_entry(result, call=call_key(reply.id, index)))
+            entries.append(result_entry(result, call_key(reply_id, index)))
+            stored[index] = result._replace(record_id=entries[-1].id)
         if correction is not None:
             entries.append(message_entry({"role": "user", "content": correction}, CORRECTION))
         self._sight.append(entries)
-        self._turn = Mark(self._tail.size - len(entries), reply.id)
+        self._turn = Mark(self._tail.size - len(entries), reply_id)
+        return stored
 
     def _busy(self) -> ConflictError:
         return self._conflict("has a tool call that is still running. Try again when it has ended")

@@ -14,6 +14,8 @@ from chatspec.errors import MessageError
 from chatspec.messages import Json, MessageLike, MessagesLike, ReplyFacts, as_params, pack
 from chatspec.providers import Format, OnLoss, ProviderName, by_name
 from chatspec.providers._format import variant_of, write_request
+from chatspec.schema import CallInfo
+from chatspec.state import _decisions as decisions
 from chatspec.state import _edits as edits
 from chatspec.state._batch import open_calls
 from chatspec.state._binding import Binder, bind_first
@@ -396,6 +398,24 @@ class State:
         started = [call for index, call in reply.pending().items() if reply.has_started(index)]
         return cast("list[ToolCallParam]", started)
 
+    @property
+    def waiting(self) -> list[CallInfo]:
+        """The pending calls that wait for a decision, or for a result from outside."""
+        reply = self._last_reply()
+        return reply.waiting() if reply else []
+
+    def approve(self, key: str) -> None:
+        """Let a waiting call run, with the arguments that it shows. The next run starts it."""
+        decisions.approve(self._log, key)
+
+    def deny(self, key: str, reason: str | None = None) -> None:
+        """Answer a waiting call with a refusal, which the model reads with the reason."""
+        decisions.deny(self._log, key, reason)
+
+    def resolve(self, key: str, result: Any) -> None:
+        """Give an external call what a tool would have returned, or a `ToolError`."""
+        decisions.resolve(self._log, key, result)
+
     def run_tools(
         self,
         tools: Iterable[Any],
@@ -406,7 +426,8 @@ class State:
     ) -> list[ToolMessageParam]:
         """Run the pending calls, store each result as it finishes, and return those results.
 
-        A call that any worker has started is skipped, unless `rerun` is true.
+        A call that any worker has started is skipped, unless `rerun` is true. One that must
+        wait stays pending, and is in `waiting`.
         """
         return finish(self._run_tools(BLOCKING, tools, context, rerun, on_error))
 

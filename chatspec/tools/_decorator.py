@@ -8,7 +8,9 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, cast, overload
 
-from chatspec.tools._tool import P, R, Tool
+from typing_extensions import Unpack
+
+from chatspec.tools._tool import P, R, Tool, ToolOptions
 
 
 class _MethodTool:
@@ -27,9 +29,7 @@ class _MethodTool:
 @overload
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
-def tool(
-    *, name: str | None = None, description: str | None = None, strict: bool = False
-) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Turn a function or method into a `Tool`, as `@tool` or `@tool(name=..., strict=True)`."""
     if function is None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from chatspec.errors import SchemaError, UsageError
 from chatspec.messages import Json
-from chatspec.schema import InvalidJSON, drop_nulls, parse_arguments, required_keys
+from chatspec.schema import CallInfo, InvalidJSON, drop_nulls, parse_arguments, required_keys
 
 
 class ToolInterface(ABC):
@@ -53,7 +53,7 @@ class HandWritten:
             raise InvalidJSON("; ".join(f"{key}: Field required" for key in missing))
         return values
 
-    def build(self, values: Any, context: Any = None) -> Any:
+    def build(self, values: Any, context: Any = None, call: CallInfo | None = None) -> Any:
         if self._handler is None:
             raise UsageError("A bare definition cannot run: use Tool.from_definition.")
         if self._context_by_name:

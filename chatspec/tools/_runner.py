@@ -1,73 +1,61 @@
 """Answer the calls of one reply.
 
 A call is checked, claimed, run and kept, in that order, so a claim means that the tool started.
+One that needs approval, or a result from outside, stops after the check and waits in the ledger.
 Under the async driver a sync tool's last three steps share its thread. They therefore outlive a
 cancellation, and the result is kept even if the event loop has ended.
 """
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias, cast
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
-from chatspec._core.drivers import BLOCKING, Driver, Where
+from chatspec._core.drivers import BLOCKING, Driver
 from chatspec.errors import StoreError, ToolCallError, ToolError, UsageError
-from chatspec.messages import Json, call_name, call_text, result_for
+from chatspec.messages import Json, call_name, call_text, copy_json, no_usage, result_for
+from chatspec.schema import CallInfo, WaitsFor
+from chatspec.tools._ledger import Ledger, Result, failure
 from chatspec.tools._results import to_content
-from chatspec.tools._tool import Tool
+from chatspec.tools._tool import Invocation, Tool
 from chatspec.tools._withheld import not_run
 from chatspec.types import ToolMessageParam
 
+T = TypeVar("T")
 OnError: TypeAlias = Literal["answer", "raise"]
 Hook: TypeAlias = Callable[[str, Any, Any], Any]
 
 _log = logging.getLogger("chatspec")
 
 
-class Ledger:
-    """A reply's calls by index, and what becomes of them. This one remembers nothing."""
-
-    where: Where = "anywhere"
-
-    def __init__(self, calls: dict[int, Json], withheld: dict[int, str]) -> None:
-        self.calls = calls
-        self.withheld = withheld
-
-    def decline(self, index: int, result: Json) -> bool:
-        """Answer a call that will not start. Return False if it is not ours to answer."""
-        return True
-
-    def claim(self, index: int) -> bool:
-        """Return whether to start a call now."""
-        return True
-
-    def keep(self, index: int, result: Json) -> None:
-        """Take the result of a claimed call."""
-
-    def abandon(self, index: int, *, has_started: bool) -> None:
-        """End a call that will have no result. Its claim may still be on its way."""
-
-    def close(self) -> None:
-        """Start no more calls."""
-
-
 class Progress(NamedTuple):
-    """A call that is about to start, or with `result`, one that has ended."""
+    """A call that is about to start, one that has ended with `result`, or one that is `waiting`."""
 
     position: int
     call: Json
-    result: Json | None = None
+    result: Result | None = None
+    waiting: CallInfo | None = None
 
 
 class _Job(NamedTuple):
     position: int
     call: Json
     tool: Tool[..., Any]
-    values: Any
+    invocation: Invocation
+
+
+class _Wait(NamedTuple):
+    call: CallInfo
+    arguments: str
+
+
+_Plan: TypeAlias = _Job | _Wait | Result
+"""What is to become of a call: it runs, it waits, or it is declined with this result."""
 
 
 @dataclass(frozen=True)
@@ -85,19 +73,20 @@ class Runner:
     async def results(self) -> list[ToolMessageParam]:
         """Return the results that this runner made, in the order of the calls."""
         made = {step.position: step.result async for step in self.progress() if step.result}
-        return [cast(ToolMessageParam, made[index]) for index in sorted(made)]
+        return [cast(ToolMessageParam, made[index].message) for index in sorted(made)]
 
     async def progress(self) -> AsyncGenerator[Progress, None]:
-        """Yield as each call starts, and again with its result."""
+        """Yield as each call starts and again with its result, or once if it must wait."""
         calls = self.ledger.calls
         if not calls:
             return
         self._require_fitting_driver()
+        plans = {} if self.ledger.can_wait else await self._plans_without_waiting()
         failures: list[Exception] = []
         # Outside a store, results under one id pair with their calls by order alone.
         are_distinct = len({call["id"] for call in calls.values()}) == len(calls)
         merge = self.driver.merge if are_distinct else BLOCKING.merge
-        sources = [self._steps(index, call, failures) for index, call in calls.items()]
+        sources = [self._steps(index, plans.get(index), failures) for index in calls]
         try:
             async with aclosing(merge(sources)) as steps:
                 async for step in steps:
@@ -107,61 +96,100 @@ class Runner:
         if failures:
             raise _most_urgent(failures)
 
+    def _called_tools(self) -> dict[int, Tool[..., Any]]:
+        names = {index: call_name(call) for index, call in self.ledger.calls.items()}
+        return {index: self.tools[name] for index, name in names.items() if name in self.tools}
+
     def _require_fitting_driver(self) -> None:
         if self.driver.is_async:
             return
-        for call in self.ledger.calls.values():
-            tool = self.tools.get(call_name(call))
-            if tool is not None and tool.is_async:
+        for tool in self._called_tools().values():
+            asks_async = callable(tool.approval) and inspect.iscoroutinefunction(tool.approval)
+            if asks_async or (tool.is_async and not tool.external):
                 raise UsageError(f"{tool.name} is async: use arun or arun_tools.")
 
+    async def _plans_without_waiting(self) -> dict[int, _Plan]:
+        """Find out before anything runs whether a call would have to wait."""
+        plans = {}
+        for index, tool in self._called_tools().items():
+            if tool._may_wait:
+                plans[index] = await self._plan(index)
+                if isinstance(plans[index], _Wait):
+                    raise tool._cannot_wait()
+        return plans
+
     async def _steps(
-        self, index: int, call: Json, failures: list[Exception]
+        self, index: int, plan: _Plan | None, failures: list[Exception]
     ) -> AsyncGenerator[Progress, None]:
-        yield Progress(index, call)
+        call = self.ledger.calls[index]
         try:
-            result = await self._answer(index, call)
+            plan = plan or await self._plan(index)
+            if isinstance(plan, _Wait):
+                if await self._in_ledger(partial(self.ledger.wait, index, *plan)):
+                    yield Progress(index, call, waiting=plan.call)
+                return
+            yield Progress(index, call)
+            if result := await self._carry_out(index, plan):
+                yield Progress(index, call, result)
         except Exception as error:
             if not self.driver.is_async:
                 raise
             failures.append(error)  # The calls that are already running finish first.
-            return
-        if result is not None:
-            yield Progress(index, call, result)
 
-    async def _answer(self, index: int, call: Json) -> Json | None:
+    async def _in_ledger(self, job: Callable[[], T]) -> T:
+        return await self.driver.store(job, self.ledger.where)
+
+    async def _carry_out(self, index: int, plan: _Job | Result) -> Result | None:
+        if isinstance(plan, Result):
+            return await self._in_ledger(partial(self.ledger.decline, index, plan))
+        if plan.tool._blocks:
+            return await self.driver.in_tool_thread(partial(self._run, plan))
+        return await self._run(plan, self.driver)
+
+    async def _plan(self, index: int) -> _Plan:
+        call = self.ledger.calls[index]
         if index in self.ledger.withheld:
-            return await self._decline(index, call, not_run(self.ledger.withheld[index]))
+            return failure(call, not_run(self.ledger.withheld[index]))
         try:
-            job = await self._check(index, call)
+            return await self._check(index, call)
         except Exception as error:
-            return await self._decline(index, call, self._explain(call, error))
-        if job.tool.is_async:
-            return await self._run(job, self.driver)
-        return await self.driver.in_tool_thread(partial(self._run, job))
+            return failure(call, self._explain(call, error))
 
-    async def _decline(self, index: int, call: Json, text: str) -> Json | None:
-        result = result_for(call, text, is_error=True)
-        decline = partial(self.ledger.decline, index, result)
-        return result if await self.driver.store(decline, self.ledger.where) else None
-
-    async def _check(self, index: int, call: Json) -> _Job:
-        name = call_name(call)
-        tool = self.tools.get(name)
-        if tool is None:
-            known = ", ".join(dict.fromkeys(one.name for one in self.tools.values())) or "none"
-            raise ToolCallError(f"no tool is named {name[:64]!r}. The tools are: {known}.")
+    async def _check(self, index: int, call: Json) -> _Job | _Wait:
+        tool = self._tool_for(call)
         arguments: Any = call_text(call)
         if self.before is not None:
             arguments = tool._read_arguments(arguments)
             arguments = await self._through(self.before, self.driver, tool, arguments)
-        return _Job(index, call, tool, tool._parse(arguments))
+        # The hook may still decline an approved call, but what runs is what was approved.
+        arguments = self.ledger.approved.get(index, arguments)
+        values, info = tool._parse(arguments), None
+        if tool._needs_call_info:
+            waits_for = await self._awaited(index, tool, arguments)
+            shown = tool._read_arguments(arguments)
+            info = CallInfo(call["id"], tool.name, shown, self.ledger.key(index), waits_for)
+            if waits_for is not None:
+                return _Wait(info, tool._text_of(arguments))
+        usage = None if tool._delegate is None else no_usage()
+        return _Job(index, call, tool, Invocation(values, self.context, info, usage))
+
+    def _tool_for(self, call: Json) -> Tool[..., Any]:
+        name = call_name(call)
+        if name not in self.tools:
+            known = ", ".join(dict.fromkeys(one.name for one in self.tools.values())) or "none"
+            raise ToolCallError(f"no tool is named {name[:64]!r}. The tools are: {known}.")
+        return self.tools[name]
+
+    async def _awaited(self, index: int, tool: Tool[..., Any], arguments: Any) -> WaitsFor | None:
+        if index in self.ledger.approved:
+            return "result" if tool.external else None
+        return await tool._awaited(self.driver, arguments, self.context)
 
     async def _through(self, hook: Hook, driver: Driver, tool: Tool[..., Any], value: Any) -> Any:
         changed = await driver.call(partial(hook, tool.name, value, self.context), blocks=False)
         return value if changed is None else changed
 
-    async def _run(self, job: _Job, driver: Driver) -> Json | None:
+    async def _run(self, job: _Job, driver: Driver) -> Result | None:
         has_started = False
         try:
             claim = partial(self.ledger.claim, job.position)
@@ -179,28 +207,30 @@ class Runner:
 
     async def _outcome(self, job: _Job, driver: Driver) -> Any:
         try:
-            return await job.tool._invoke(driver, job.values, self.context)
+            return await job.tool._invoke(driver, job.invocation)
         except Exception as error:
-            return _Failure(self._explain(job.call, error))
+            return failure(job.call, self._explain(job.call, error))
 
-    async def _conclude(self, job: _Job, driver: Driver, outcome: Any) -> Json:
+    async def _conclude(self, job: _Job, driver: Driver, outcome: Any) -> Result:
         try:
             result = await self._result(job, driver, outcome)
         except BaseException:
             await self._abandon(job, driver, has_started=True)
             raise
-        await driver.store(partial(self.ledger.keep, job.position, result), self.ledger.where)
-        return result
+        if job.invocation.usage is not None:  # A copy, since one that timed out may spend on.
+            result = result._replace(usage=copy_json(job.invocation.usage))
+        keep = partial(self.ledger.keep, job.position, result)
+        return await driver.store(keep, self.ledger.where)
 
-    async def _result(self, job: _Job, driver: Driver, outcome: Any) -> Json:
-        if isinstance(outcome, _Failure):
-            return result_for(job.call, outcome.text, is_error=True)
+    async def _result(self, job: _Job, driver: Driver, outcome: Any) -> Result:
+        if isinstance(outcome, Result):
+            return outcome
         try:
             if self.after is not None:
                 outcome = await self._through(self.after, driver, job.tool, outcome)
-            return result_for(job.call, to_content(outcome))
+            return Result(result_for(job.call, to_content(outcome)))
         except Exception as error:
-            return result_for(job.call, self._explain(job.call, error), is_error=True)
+            return failure(job.call, self._explain(job.call, error))
 
     async def _abandon(self, job: _Job, driver: Driver, *, has_started: bool) -> None:
         abandon = partial(self.ledger.abandon, job.position, has_started=has_started)
@@ -215,10 +245,6 @@ class Runner:
         name = self.tools[call_name(call)].name
         _log.error("Tool %s failed in call %r", name, call["id"], exc_info=error)
         return f"Error: {name} failed with {type(error).__name__}."
-
-
-class _Failure(NamedTuple):
-    text: str
 
 
 def _most_urgent(failures: list[Exception]) -> Exception:

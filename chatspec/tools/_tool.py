@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterable, Callable, Iterable, Mapping
-from typing import Any, Generic, TypeAlias, cast, overload
+import os
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeAlias, cast, overload
 
 from pydantic_core import to_json
-from typing_extensions import ParamSpec, TypeVar
+from typing_extensions import ParamSpec, TypedDict, TypeVar, Unpack
 
-from chatspec._core.drivers import ASYNC, Driver, refuse_awaitable
-from chatspec.errors import SchemaError, ToolCallError, UsageError
+from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, refuse_awaitable
+from chatspec.errors import SchemaError, ToolCallError, ToolError, UsageError
 from chatspec.messages import Json, copy_json, encode, parse_object
 from chatspec.schema import (
     CHAT_STRICT,
+    CallInfo,
     InvalidJSON,
     Shape,
+    WaitsFor,
     parse_arguments,
     tidy_text,
     to_dialect,
@@ -23,13 +27,40 @@ from chatspec.schema import (
 )
 from chatspec.tools._definitions import choose_name, portable_property, read_definition
 from chatspec.tools._hand_written import HandWritten, ToolInterface, instantiate
-from chatspec.types import ToolParam
+from chatspec.types import ToolParam, Usage
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
 Arguments: TypeAlias = str | Mapping[str, Any]
+Approval: TypeAlias = bool | Callable[[Any, Any], object]
 
+_LONGEST_TIMEOUT = 7 * 24 * 3600
 _PLAIN_RESULTS = frozenset((str, dict, list, int, float, bool, type(None)))
+
+
+class ToolOptions(TypedDict, total=False):
+    """The keywords of `Tool` and `@tool`."""
+
+    name: str | None
+    description: str | None
+    strict: bool
+    approval: Approval | None
+    external: bool | None
+    timeout: float | None
+
+
+class Invocation(NamedTuple):
+    """All that one run of a tool is given."""
+
+    values: Any
+    context: Any
+    call: CallInfo | None
+    usage: Usage | None = None
+    """Where a sub-agent adds what it spends."""
+
+
+Delegate: TypeAlias = Callable[[Driver, Invocation], Coroutine[Any, Any, Any]]
+"""Logic that stands in for a tool's function, and suits either driver."""
 
 
 class Tool(Generic[P, R]):
@@ -45,27 +76,23 @@ class Tool(Generic[P, R]):
     """The name that the model calls it by."""
     is_async: bool
     """Whether it needs `acall`."""
+    approval: Approval = False
+    """Whether a call waits for a decision, or the function that says so."""
+    external: bool = False
+    """Whether a call waits for a result from outside, and is never run here."""
+    timeout: float | None = None
+    """The seconds after which a call is given up."""
+    _takes_call = False
+    _delegate: Delegate | None = None
     _binder: Shape | HandWritten
     _original: Json
     _target: Any
 
     @overload
-    def __init__(
-        self,
-        obj: Callable[P, R],
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        strict: bool = False,
-    ) -> None: ...
+    def __init__(self, obj: Callable[P, R], **options: Unpack[ToolOptions]) -> None: ...
     @overload
     def __init__(
-        self,
-        obj: Mapping[str, Any] | ToolInterface,
-        *,
-        name: str | None = None,
-        description: str | None = None,
-        strict: bool = False,
+        self, obj: Mapping[str, Any] | ToolInterface, **options: Unpack[ToolOptions]
     ) -> None: ...
     def __init__(
         self,
@@ -74,6 +101,9 @@ class Tool(Generic[P, R]):
         name: str | None = None,
         description: str | None = None,
         strict: bool = False,
+        approval: Approval | None = None,
+        external: bool | None = None,
+        timeout: float | None = None,
     ) -> None:
         if inspect.isclass(obj) and ToolInterface in getattr(obj, "__mro__", ()):
             obj = instantiate(obj)
@@ -86,21 +116,26 @@ class Tool(Generic[P, R]):
         else:
             self._describe(obj)
         self._configure(name, description, strict)
+        self._set_running(approval, external, timeout)
 
     @classmethod
     def from_definition(
-        cls, definition: Mapping[str, Any], handler: Callable[..., Any], *, strict: bool = False
+        cls,
+        definition: Mapping[str, Any],
+        handler: Callable[..., Any],
+        **options: Unpack[ToolOptions],
     ) -> Tool[..., Any]:
         """Pair a hand-written definition with `handler(arguments)` or `(arguments, context)`."""
         made: Tool[..., Any] = Tool.__new__(cls)
         made._adopt(definition, handler)
-        made._configure(None, None, strict)
+        Tool.__init__(made, made, **options)
         return made
 
     def _describe(self, obj: Any) -> None:
         self._target, self._binder = obj, Shape(obj)
         signature = self._binder.signature
         self.is_async = signature.is_async
+        self._takes_call = any(parameter.takes_call for parameter in signature.special)
         function = {"name": choose_name(None, signature.name), "description": signature.description}
         if not signature.description:
             del function["description"]
@@ -131,6 +166,22 @@ class Tool(Generic[P, R]):
             parameters = to_dialect(body.get("parameters") or {}, CHAT_STRICT, self.name)
             self._definition = {**self._original, kind: {**body, "parameters": parameters}}
 
+    def _set_running(
+        self, approval: Approval | None, external: bool | None, timeout: float | None
+    ) -> None:
+        if approval is not None:
+            if not isinstance(approval, bool) and not callable(approval):
+                raise UsageError("approval must be True, False or a function.")
+            self.approval = approval
+        if external is not None:
+            self.external = external
+        if timeout is not None:
+            if type(timeout) not in (int, float) or not 0 < timeout <= _LONGEST_TIMEOUT:
+                raise UsageError(
+                    f"timeout must be seconds, from over 0 to a week; got {timeout!r}."
+                )
+            self.timeout = timeout
+
     @property
     def definition(self) -> ToolParam:
         """A fresh copy of the definition, for Chat's `tools`."""
@@ -149,19 +200,70 @@ class Tool(Generic[P, R]):
         """
         if self.is_async:
             raise UsageError(f"{self.name} is async: use acall or arun.")
+        if self._needs_call_info or self.timeout is not None:
+            invocation = finish(self._prepare(BLOCKING, arguments, context))
+            return cast(R, finish(self._invoke(BLOCKING, invocation)))
         result: R = self._binder.build(self._parse(arguments), context)
         return result if type(result) in _PLAIN_RESULTS else refuse_awaitable(result)
 
     async def acall(self, arguments: Arguments, *, context: Any = None) -> Any:
         """Like `call`, for any tool. A sync function runs in a thread."""
-        values = self._parse(arguments)
-        if self.is_async:
-            return await self._invoke(ASYNC, values, context)
-        return await ASYNC.in_tool_thread(lambda driver: self._invoke(driver, values, context))
+        invocation = await self._prepare(ASYNC, arguments, context)
+        if self._blocks:
+            return await ASYNC.in_tool_thread(lambda driver: self._invoke(driver, invocation))
+        return await self._invoke(ASYNC, invocation)
 
-    async def _invoke(self, driver: Driver, values: Any, context: Any) -> Any:
+    @property
+    def _may_wait(self) -> bool:
+        return self.external or self.approval is not False
+
+    @property
+    def _needs_call_info(self) -> bool:
+        return self._takes_call or self._may_wait
+
+    @property
+    def _blocks(self) -> bool:
+        return not self.is_async and self._delegate is None
+
+    async def _prepare(self, driver: Driver, arguments: Arguments, context: Any) -> Invocation:
+        """Check a call that no reply has made."""
+        values = self._parse(arguments)
+        if not self._needs_call_info:
+            return Invocation(values, context, None)
+        call = CallInfo("", self.name, self._read_arguments(arguments), os.urandom(8).hex())
+        if await self._awaited(driver, arguments, context):
+            raise self._cannot_wait()
+        return Invocation(values, context, call)
+
+    async def _awaited(self, driver: Driver, arguments: Arguments, context: Any) -> WaitsFor | None:
+        """Return what a valid call must first wait for."""
+        needs_approval: object = self.approval
+        if callable(self.approval):
+            ask = partial(self.approval, self._read_arguments(arguments), context)
+            needs_approval = await driver.call(ask, blocks=False)
+        if needs_approval:
+            return "approval"
+        return "result" if self.external else None
+
+    def _cannot_wait(self) -> UsageError:
+        return UsageError(
+            f"This call of {self.name} must wait, and only a thread can hold it. "
+            "Use State.run_tools or an Agent."
+        )
+
+    async def _invoke(self, driver: Driver, invocation: Invocation) -> Any:
+        work = (self._delegate or self._run_function)(driver, invocation)
+        if self.timeout is None:
+            return await work
+        late = ToolError(
+            f"{self.name} timed out after {self.timeout:g} seconds, and its outcome is unknown. "
+            "It may or may not have taken effect."
+        )
+        return await driver.within(self.timeout, work, late)
+
+    async def _run_function(self, driver: Driver, invocation: Invocation) -> Any:
         def job() -> Any:
-            result = self._binder.build(values, context)
+            result = self._binder.build(invocation.values, invocation.context, invocation.call)
             # A generator's body is the tool's work, and belongs in the tool's thread.
             return list(result) if inspect.isgenerator(result) else result
 
@@ -170,20 +272,22 @@ class Tool(Generic[P, R]):
         result = await driver.call(job, blocks=blocks)
         return await driver.settle(_collected(result)) if inspect.isasyncgen(result) else result
 
-    def _read_arguments(self, text: str) -> Any:
+    def _read_arguments(self, arguments: Arguments) -> Any:
         """Return a call's arguments as plain JSON data, or a custom call's text."""
         is_custom = self._original["type"] == "custom"
-        return text if is_custom else self._parse(text, parse_arguments)
+        return arguments if is_custom else self._parse(arguments, parse_arguments)
+
+    def _text_of(self, arguments: Arguments) -> str:
+        """Return arguments as the text that is validated."""
+        if not isinstance(arguments, str):
+            arguments = _to_text(arguments)
+        elif not arguments.strip() and self._original["type"] == "function":
+            arguments = "{}"
+        return _with_real_names(arguments, self._real_names) if self._real_names else arguments
 
     def _parse(self, arguments: Arguments, parse: Callable[[str], Any] | None = None) -> Any:
         try:
-            if not isinstance(arguments, str):
-                arguments = _to_text(arguments)
-            elif not arguments.strip() and self._original["type"] == "function":
-                arguments = "{}"
-            if self._real_names:
-                arguments = _with_real_names(arguments, self._real_names)
-            return parse(arguments) if parse else self._binder.parse(arguments)
+            return (parse or self._binder.parse)(self._text_of(arguments))
         except InvalidJSON as error:
             raise ToolCallError(f"Invalid arguments for {self.name}: {error}") from None
 

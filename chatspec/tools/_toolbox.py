@@ -9,7 +9,8 @@ from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
 from chatspec.errors import require_choice
 from chatspec.messages import Json, MessageLike, ReplyFacts, copy_json, pack
 from chatspec.tools._definitions import is_providers_own, portable_name
-from chatspec.tools._runner import Hook, Ledger, OnError, Runner
+from chatspec.tools._ledger import Ledger
+from chatspec.tools._runner import Hook, OnError, Runner
 from chatspec.tools._tool import Tool, index_tools, listed_tools
 from chatspec.tools._withheld import withheld_calls
 from chatspec.types import ToolMessageParam, ToolParam
@@ -20,16 +21,24 @@ class Toolbox:
 
     A tool's unexpected exception is logged, and answered without its text, which may hold
     secrets. `on_error="raise"` raises it instead. A provider's own tool definition, such as a web
-    search, is only passed on.
+    search, is only passed on. `timeout` is for the tools that have none of their own.
     """
 
     def __init__(
-        self, tools: Iterable[Any], *, strict: bool = False, on_error: OnError = "answer"
+        self,
+        tools: Iterable[Any],
+        *,
+        strict: bool = False,
+        on_error: OnError = "answer",
+        timeout: float | None = None,
     ) -> None:
         require_choice("on_error", on_error, "answer", "raise")
         given = listed_tools(tools._offered() if isinstance(tools, Toolbox) else tools)
         self._providers_own: list[Json] = [copy_json(one) for one in given if is_providers_own(one)]
         self._tools = index_tools([one for one in given if not is_providers_own(one)], strict)
+        if timeout is not None:
+            for name, one in self._tools.items():
+                self._tools[name] = Tool(one, timeout=one.timeout or timeout)
         # Some providers are sent another name for a tool whose own starts with a digit.
         self._aliases = {
             portable_name(name): one for name, one in self._tools.items()

@@ -184,11 +184,12 @@ def test_query():
 
 def test_events():
     agent, _ = scripted(calling(call()) | {"reasoning": "Hm."}, "All done", tools=[f], name="bot")
-    events = list(agent.stream("Hi", context=[]))
-    assert (
-        " ".join(one.type for one in events)
-        == "delta message tool_start tool_end delta delta message done"
+    every_event = list(agent.stream("Hi", context=[]))
+    assert " ".join(one.type for one in every_event) == (
+        "model_start delta tool_delta tool_delta model_end message tool_start tool_end "
+        "model_start delta delta model_end message done"
     )
+    events = [one for one in every_event if one.type in ("delta", "message", "tool_start")]
     assert ({one.label for one in events}, events[0].reasoning_delta, events[2].tool_call.name) == (
         {"bot"},
         "Hm.",
