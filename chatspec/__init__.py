@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from chatspec import ui as ui
     from chatspec.agent import (
         Agent,
         Event,
@@ -189,7 +190,7 @@ __all__ = [
 if not TYPE_CHECKING:  # Hidden, or type checkers would accept any misspelt name.
 
     def __getattr__(name: str) -> object:
-        if name in ("testing", "types", *_LAYERS):
+        if name in ("testing", "types", "ui", *_LAYERS):
             return import_module(f"chatspec.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'chatspec' has no attribute {name!r}")

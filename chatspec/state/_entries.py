@@ -46,6 +46,7 @@ APPROVAL = "approval"  # It may run. A denial is its result.
 # The other notes.
 SUMMARY = "summary"
 SPENT = "spent"  # The usage of a reply that was not kept.
+ALIAS = "alias"  # A page's own id for the next user message.
 
 REPLIES = frozenset((ANSWER, REPLY, COMPACTION))
 QUESTIONS = frozenset((USER, EXTERNAL))
@@ -59,7 +60,7 @@ ROLES = {
     OTHER: ("user", "function"),
 }
 MESSAGE_KINDS = frozenset(ROLES)
-NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE, WAIT, APPROVAL, SUMMARY, SPENT))
+NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE, WAIT, APPROVAL, SUMMARY, SPENT, ALIAS))
 
 
 class Meta(TypedDict, total=False):
@@ -84,6 +85,7 @@ class Meta(TypedDict, total=False):
     """On a wait: the text of the arguments that the decision is about."""
     is_error: bool
     is_denied: bool
+    alias: str
 
 
 _META_TYPES = {
@@ -101,6 +103,7 @@ _META_TYPES = {
     "arguments": str,
     "is_error": bool,
     "is_denied": bool,
+    "alias": str,
 }
 
 

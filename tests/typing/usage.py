@@ -7,6 +7,7 @@ from openai.types.chat import ChatCompletionMessageParam
 from typing_extensions import assert_type
 
 import chatspec
+from chatspec import ui
 from chatspec.providers import chat
 from chatspec.types import MessageParam, ToolChoiceParam
 
@@ -48,3 +49,18 @@ def use(client: OpenAI, theirs: list[ChatCompletionMessageParam]) -> None:
     assert_type(agent.run("a", format=Answer).formatted, Answer)
     assert_type(agent.run("a", state=state).text, str)
     assert_type(chatspec.run_task(agent, "a", Answer), Answer)
+
+
+async def serve(agent: chatspec.Agent, state: chatspec.State, body: bytes) -> None:
+    events = agent.astream(ui.receive(body, state), state=state, temperature=0, stop=["a"])
+    async for event in events:
+        assert_type(event.text_delta, str)
+        if event.type == "done":
+            assert_type(event.run.pending, list[chatspec.CallInfo])
+        elif event.type == "tool_end":
+            assert_type(event.tool_call.name + event.message.text, str)
+    assert_type(await anext(ui.to_sse(events)), str)
+    # Under --strict, an ignore that is not needed is an error too.
+    agent.astream(stat=state)  # type: ignore[arg-type]
+    agent.stream(autonomy="ful")  # type: ignore[arg-type]
+    state.to_request("antropic")  # type: ignore[arg-type]
