@@ -194,6 +194,9 @@ class Loop:
 
     async def _turns(self) -> AsyncGenerator[Event, None]:
         params, autonomy, is_follow_up = self._params, self._settings.autonomy, False
+        if self._session.follows_calls():  # A resumed turn has had its first reply.
+            is_follow_up = autonomy == "follow_up"
+            params = after_calls(params, wants_words=is_follow_up)
         for _ in range(self._settings.max_turns):
             window = await self._window(params)
             if await self._compact(window, params):

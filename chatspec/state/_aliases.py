@@ -23,12 +23,14 @@ class Turn(NamedTuple):
     question_id: str
     ids: set[str]
     next_id: str | None
+    has_alias: bool
 
 
 class _Found(NamedTuple):
     question: Entry
     ids: set[str]
     next_id: str | None
+    has_alias: bool = False
 
 
 def add_alias(log: Log, alias: str) -> None:
@@ -57,7 +59,8 @@ def last_turn(log: Log) -> Turn | None:
 def _turn(tail: Tail, found: _Found | None) -> Turn | None:
     if found is None:
         return None
-    return Turn(tail.message(found.question), found.question.id, found.ids, found.next_id)
+    question = tail.message(found.question)
+    return Turn(question, found.question.id, found.ids, found.next_id, found.has_alias)
 
 
 def _turns_backwards(tail: Tail) -> Iterator[_Found]:
@@ -68,6 +71,7 @@ def _turns_backwards(tail: Tail) -> Iterator[_Found]:
         if found is not None and entry.kind in (ALIAS, USER, *REPLIES):
             if entry.kind == ALIAS:
                 found.ids.add(meta_of(entry).get("alias", entry.id))
+                found = found._replace(has_alias=True)
             yield found
             found = None
         if entry.kind == USER:

@@ -19,6 +19,7 @@ from chatspec.state._entries import (
     reply_id_of,
 )
 from chatspec.state._log import Log, Rewritten, Tail, steadily
+from chatspec.state._pauses import wait_note
 from chatspec.state._store import ABSENT, Change, Entry
 
 
@@ -45,7 +46,8 @@ def _undo(tail: Tail, record_id: str | None) -> list[Json]:
         staying = [entry for entry in staying if entry.message is None]
     staying_ids = {entry.id for entry in staying}
     removed = tail.messages([entry for entry in later if entry.id not in staying_ids])
-    if not tail.write(staying + _claims_for_lost_results(tail, start), keep=start):
+    notes = _claims_for_lost_results(tail, start) + _waits_for_withdrawn_calls(tail, start)
+    if not tail.write(staying + notes, keep=start):
         raise Rewritten
     return removed
 
@@ -57,6 +59,15 @@ def _claims_for_lost_results(tail: Tail, cut: int) -> list[Entry]:
         return []
     answered = filter(reply.is_answered, range(len(reply.calls)))
     return [note_entry(CLAIM, reply.key(at)) for at in answered if not reply.has_started(at)]
+
+
+def _waits_for_withdrawn_calls(tail: Tail, cut: int) -> list[Entry]:
+    """The message that withdrew an approved call is going. That does not approve it again."""
+    reply = last_reply(tail, cut)
+    if reply is None or not reply.is_closed:
+        return []
+    approved = {key: pause for key, pause in reply.pauses.items() if pause.is_approved}
+    return [wait_note(key, approved[key]) for key in approved if not reply.claims.has_started(key)]
 
 
 def _about_earlier_calls(entries: list[Entry]) -> list[Entry]:

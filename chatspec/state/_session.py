@@ -127,6 +127,10 @@ class Session:
                 result = Result(self._tail.message(entry), is_error, record_id=entry.id)
                 yield Answered(entry.call, call, result, meta.get("is_denied", False))
 
+    def follows_calls(self) -> bool:
+        """Tell whether the next reply comes after calls that waited."""
+        return self._paused_reply() is not None
+
     def has_unanswered_question(self) -> bool:
         """Tell whether the next reply is the first since a user spoke."""
         for entry in reversed(self._tail.entries):

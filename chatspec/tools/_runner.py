@@ -165,11 +165,13 @@ class Runner:
         arguments = self.ledger.approved.get(index, arguments)
         values, info = tool._parse(arguments), None
         if tool._needs_call_info:
-            waits_for = await self._awaited(index, tool, arguments)
-            shown = tool._read_arguments(arguments)
+            shown = tool._shown(arguments, values)
+            waits_for = await self._awaited(index, tool, shown)
             info = CallInfo(call["id"], tool.name, shown, self.ledger.key(index), waits_for)
             if waits_for is not None:
-                return _Wait(info, tool._text_of(arguments))
+                # The model's own text is kept if it can be, since a float would round a decimal.
+                is_as_given = repr(shown) == repr(tool._read_arguments(arguments))
+                return _Wait(info, tool._text_of(arguments if is_as_given else shown))
         usage = None if tool._delegate is None else no_usage()
         return _Job(index, call, tool, Invocation(values, self.context, info, usage))
 
@@ -180,10 +182,10 @@ class Runner:
             raise ToolCallError(f"no tool is named {name[:64]!r}. The tools are: {known}.")
         return self.tools[name]
 
-    async def _awaited(self, index: int, tool: Tool[..., Any], arguments: Any) -> WaitsFor | None:
+    async def _awaited(self, index: int, tool: Tool[..., Any], shown: Any) -> WaitsFor | None:
         if index in self.ledger.approved:
             return "result" if tool.external else None
-        return await tool._awaited(self.driver, arguments, self.context)
+        return await tool._awaited(self.driver, shown, self.context)
 
     async def _through(self, hook: Hook, driver: Driver, tool: Tool[..., Any], value: Any) -> Any:
         changed = await driver.call(partial(hook, tool.name, value, self.context), blocks=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping
+from copy import deepcopy
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeAlias, cast, overload
 
@@ -25,6 +26,7 @@ from chatspec.schema import (
     to_dialect,
     unwrap,
 )
+from chatspec.tools._coerced import coerced
 from chatspec.tools._definitions import choose_name, portable_property, read_definition
 from chatspec.tools._hand_written import HandWritten, ToolInterface, instantiate
 from chatspec.types import ToolParam, Usage
@@ -230,16 +232,23 @@ class Tool(Generic[P, R]):
         values = self._parse(arguments)
         if not self._needs_call_info:
             return Invocation(values, context, None)
-        call = CallInfo("", self.name, self._read_arguments(arguments), os.urandom(8).hex())
-        if await self._awaited(driver, arguments, context):
+        call = CallInfo("", self.name, self._shown(arguments, values), os.urandom(8).hex())
+        if await self._awaited(driver, call.arguments, context):
             raise self._cannot_wait()
         return Invocation(values, context, call)
 
-    async def _awaited(self, driver: Driver, arguments: Arguments, context: Any) -> WaitsFor | None:
+    def _shown(self, arguments: Arguments, values: Any) -> Any:
+        """Return valid arguments as JSON data that agrees with their validated `values`."""
+        if isinstance(self._binder, Shape) and isinstance(values, dict):
+            keys = {one.name: one.key for one in self._binder.signature.parameters}
+            values = {keys.get(name, name): value for name, value in values.items()}
+        return coerced(self._read_arguments(arguments), values)
+
+    async def _awaited(self, driver: Driver, shown: Any, context: Any) -> WaitsFor | None:
         """Return what a valid call must first wait for."""
         needs_approval: object = self.approval
         if callable(self.approval):
-            ask = partial(self.approval, self._read_arguments(arguments), context)
+            ask = partial(self.approval, deepcopy(shown), context)
             needs_approval = await driver.call(ask, blocks=False)
         if needs_approval:
             return "approval"

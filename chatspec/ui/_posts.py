@@ -61,7 +61,9 @@ def _place(message: Json, page_id: str, post: Mapping[str, Any], state: State) -
     """Return a message that is still to be stored, having removed what it replaces."""
     named_id = post.get("messageId")
     if post.get("trigger") == "regenerate-message":
-        turn = find_turn(state._log, page_id, named_id) or _last_turn_if_same(message, state)
+        turn = find_turn(state._log, page_id, named_id)
+        if turn is None and (last := _last_turn_if_same(message, state)) and not last.has_alias:
+            turn = last  # It was stored without `receive`, so only its words can tell.
         if turn is not None:
             if turn.next_id is not None:
                 state.undo(to=turn.next_id)

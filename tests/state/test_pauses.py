@@ -109,6 +109,28 @@ def test_a_new_message_withdraws_what_was_waiting(store, is_approved):
     assert state.waiting == shop.paid == [] and "was not run" in state.window()[2]["content"]
     with pytest.raises(ConflictError):
         state.approve(run.pending[0].key)
+    state.undo()
+    assert state.run_tools(shop.tools) == [] and state.waiting == run.pending
+
+
+def test_the_function_judges_the_values_that_the_tool_would_get():
+    def remove(force: bool, sizes: list[int]):
+        return "Removed."
+
+    guarded = Tool(remove, approval=lambda arguments, context: arguments["force"] is True)
+    state = State(["Hi", calling(call("a", "remove", {"force": "true", "sizes": ["5"]}))])
+    assert state.run_tools([guarded]) == []
+    assert state.waiting[0].arguments == {"force": True, "sizes": [5]}
+
+
+@pytest.mark.parametrize(("autonomy", "choice"), [("full", None), ("follow_up", "none")])
+def test_a_resumed_turn_is_not_forced_into_another_call(autonomy, choice):
+    model = ScriptedModel([calling(REFUND), "Done."])
+    agent = Agent(model, tools=Shop().tools, tool_choice="required")
+    run = agent.run("Hi", autonomy=autonomy)
+    run.state.approve(run.pending[0].key)
+    agent.run(state=run.state, autonomy=autonomy)
+    assert [request.get("tool_choice") for request in model.requests] == ["required", choice]
 
 
 def test_only_a_valid_call_that_the_function_picks_troubles_a_person():

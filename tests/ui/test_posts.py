@@ -30,6 +30,8 @@ def test_only_the_new_message_is_taken_and_only_once():
     state.add_message(message)
     assert ui.receive(post(text("Hi")), state) is None
     assert ui.receive(post(text("Hi"), page_id="p2"), state) == message
+    retried = post(text("Hi"), page_id="p3", trigger="regenerate-message")
+    assert ui.receive(retried, state) == message
 
 
 @pytest.mark.parametrize(
