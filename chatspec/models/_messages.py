@@ -16,7 +16,6 @@ from chatspec.messages import (
     copy_json,
     encode,
     pack,
-    parse_object,
     reasoning_of,
     text_of,
 )
@@ -82,7 +81,9 @@ class ToolCall(WireModel):
     @property
     def arguments(self) -> dict[str, Any]:
         """The arguments, parsed. Raises `ToolCallError` if they are not a JSON object."""
-        arguments = parse_object(self.raw_arguments.strip() or "{}")
+        from chatspec.schema import read_object
+
+        arguments = read_object(self.raw_arguments)
         if arguments is None:
             raise ToolCallError(f"The arguments for {self.name} are not a JSON object.")
         return arguments

@@ -145,7 +145,7 @@ class Request(Target):
         try:
             restated = to_dialect(schema, dialect, str(definition.body.get("name")))
             if dialect is None and mends:
-                mend(restated)
+                mend(restated, str(definition.body.get("name")))
             return restated
         except SchemaError as error:
             if not self.drops or dialect is None:

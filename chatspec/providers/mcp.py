@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Mapping
 from typing import Any, cast
 
-from chatspec.errors import ConversionError, MessageError, ToolError
+from chatspec.errors import ConversionError, MessageError, SchemaError, ToolError
 from chatspec.messages import (
     Json,
     MessageLike,
@@ -20,7 +21,7 @@ from chatspec.messages import (
 )
 from chatspec.providers._media import media_in
 from chatspec.providers._reading import at, inline_part, listed, rest, simplest
-from chatspec.schema import to_dialect
+from chatspec.schema import Walker, to_dialect
 from chatspec.tools import Tool, ToolContent, legal_name, read_definition
 from chatspec.tools._tool import Approval
 from chatspec.types import ToolMessageParam, ToolParam
@@ -86,7 +87,9 @@ def from_result(result: Any, tool_call_id: str = "") -> ToolMessageParam:
         structured = _either(data, "structuredContent", "structured_content")
         blocks = listed(data, "content") if structured is None else data.get("content") or []
         parts = [_part(block) for block in blocks]
-        if structured is not None and not any(block["type"] == "text" for block in blocks):
+        has_text = any(block["type"] == "text" and block["text"].strip() for block in blocks)
+        if structured is not None and not has_text:
+            parts = [part for part in parts if part["type"] != "text" or part["text"].strip()]
             parts.insert(0, {"type": "text", "text": encode(structured).decode()})
         message = {"role": "tool", "tool_call_id": tool_call_id, "content": simplest(parts)}
         attach(message, "mcp", {"is_error": bool(_either(data, "isError", "is_error"))})
@@ -125,7 +128,12 @@ async def tools_from(
     paging: Json = {}
     while True:
         page = copy_json(await session.list_tools(**paging))
-        tools += [_remote_tool(session, one, prefix, approval) for one in listed(page, "tools")]
+        for one in listed(page, "tools"):
+            try:
+                tools.append(_remote_tool(session, one, prefix, approval))
+            except (SchemaError, MessageError, ConversionError) as error:
+                name = one.get("name") if isinstance(one, dict) else None
+                warnings.warn(f"The MCP tool {name!r} is left out: {error}", stacklevel=2)
         cursor = _either(page, "nextCursor", "next_cursor")
         if cursor is None:
             return tools
@@ -149,4 +157,7 @@ def _remote_tool(
             return "\n".join(part["text"] for part in content)
         return ToolContent(content)
 
-    return Tool.from_definition(from_tool(listed_tool, prefix=prefix), call, approval=approval)
+    made = Tool.from_definition(from_tool(listed_tool, prefix=prefix), call, approval=approval)
+    # A schema that cannot be mended fails here, and not with every request.
+    Walker(cast(Json, made.definition)["function"]["parameters"], made.name).run()
+    return made

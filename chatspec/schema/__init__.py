@@ -8,6 +8,7 @@ from chatspec.schema._metadata import Injected
 from chatspec.schema._nulls import drop_nulls, required_keys
 from chatspec.schema._shape import WRAPPER_KEY, InvalidJSON, Shape, parse_arguments
 from chatspec.schema._signature import unwrap
+from chatspec.schema._slips import read_object, without_slips
 from chatspec.schema._walk import Place, Walker, children_of
 
 __all__ = [
@@ -25,8 +26,10 @@ __all__ = [
     "drop_nulls",
     "mend",
     "parse_arguments",
+    "read_object",
     "required_keys",
     "tidy_text",
     "to_dialect",
     "unwrap",
+    "without_slips",
 ]

@@ -33,6 +33,7 @@ from chatspec.schema._metadata import (
     peel,
     spellings,
 )
+from chatspec.schema._models import misreads_json
 from chatspec.schema._scope import Scope
 from chatspec.schema._signature import (
     Parameter,
@@ -97,6 +98,7 @@ class Rewriter:
     def __init__(self, *, open_models: bool = False) -> None:
         self.definitions: list[Definition] = []
         self._open_models = open_models
+        self._opened: dict[type, bool] = {}
         self._classes: dict[Any, tuple[Definition, Any]] = {}
         self._open_aliases: dict[Any, Definition | None] = {}
 
@@ -105,7 +107,7 @@ class Rewriter:
         if not isinstance(cls, type) or issubclass(cls, Enum):
             return False
         if hasattr(cls, "__pydantic_fields__"):
-            return self._open_models and not getattr(cls, "__pydantic_root_model__", True)
+            return not getattr(cls, "__pydantic_root_model__", True) and self._opens(cls)
         if hasattr(cls, "__get_pydantic_core_schema__"):
             return False
         if dataclasses.is_dataclass(cls):
@@ -117,9 +119,14 @@ class Rewriter:
         init = cls.__init__
         return inspect.isfunction(init) and bool(own_annotations(init).keys() - {"return"})
 
+    def _opens(self, model: type) -> bool:
+        if model not in self._opened:
+            self._opened[model] = self._open_models or misreads_json(model)
+        return self._opened[model]
+
     def signature(self, target: Any, arguments: tuple[Any, ...] = ()) -> Signature:
         """Return a callable's signature, with every annotation ready for Pydantic."""
-        if self._open_models and isinstance(target, type) and hasattr(target, "model_fields"):
+        if isinstance(target, type) and hasattr(target, "model_fields") and self._opens(target):
             return self.finish(model_signature(target))
         return self.finish(read_signature(target, lambda cls: self._type_arguments(cls, arguments)))
 

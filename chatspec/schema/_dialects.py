@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from chatspec.errors import SchemaError
 from chatspec.messages import Json, copy_json
+from chatspec.schema._mend import JSON_TYPES, mend_type, require_wrapper, unknown_type
 from chatspec.schema._walk import Place, Walker, refs_in, types_of
 
 
@@ -53,6 +54,7 @@ def to_dialect(schema: Json, dialect: Dialect | None, label: str) -> Json:
 
     Constraints that the dialect cannot state move to the description.
     """
+    require_wrapper(schema, label)
     if dialect is None:
         is_plain = schema.get("type") == "object" and schema.keys().isdisjoint(_ROOT_REFUSED)
         result = schema if is_plain else _ObjectRoot(schema, label).run()
@@ -130,6 +132,10 @@ class _Restater(_ObjectRoot):
         self._dialect = dialect
 
     def enter(self, node: Json, place: Place) -> Json:
+        if not JSON_TYPES.issuperset(types_of(node)):
+            if self._dialect.closed:  # Strict mode promises the schema as it is written.
+                raise unknown_type(node["type"])
+            mend_type(node)
         node = super().enter(node, place)
         members = node.get("allOf", ())
         if len(members) == 1 and "properties" not in node:  # Keeps a recursive $ref a reference.
@@ -137,6 +143,10 @@ class _Restater(_ObjectRoot):
         node = self.merge_all_of(node)
         if node.pop("nullable", None) is True and place.depth:
             return {"anyOf": [node, dict(_NULL)]}
+        if node.get("required") and ("properties" in node or "object" in types_of(node)):
+            # A name that is only required may have any value.
+            known = node.get("properties", {})
+            node["properties"] = known | {key: {} for key in node["required"] if key not in known}
         facts: Json = {}
         self._restate_union(node, facts)
         self._restate_choices(node, facts)
@@ -178,6 +188,12 @@ class _Restater(_ObjectRoot):
         values = [node["const"]] if "const" in node else node.get("enum")
         if not values:
             return
+        if "type" in node and "const" not in node:
+            fitting = [value for value in values if _is_of_type(value, types_of(node))]
+            if not fitting:  # They contradict the type, so the model must make of them what it can.
+                facts["enum"] = node.pop("enum")
+                return
+            values = node["enum"] = fitting
         kinds = list(dict.fromkeys(_JSON_TYPES.get(type(value)) for value in values))
         if "type" not in node and None not in kinds:
             node["type"] = kinds[0] if len(kinds) == 1 else kinds
@@ -207,7 +223,8 @@ class _Restater(_ObjectRoot):
             raise SchemaError(f"strict mode needs a type, and Any has none. Name one, {_OR_PLAIN}")
         if "object" in types_of(node):
             extra = node.get("additionalProperties")
-            if extra not in (None, False) or (extra is None and "properties" not in node):
+            has_keys = node.get("properties") or ("properties" in node and not place.depth)
+            if extra not in (None, False) or (extra is None and not has_keys):
                 raise SchemaError(
                     "strict mode needs fixed keys, and this object takes any. "
                     f"Describe the keys with a TypedDict or a model, {_OR_PLAIN}"
@@ -231,6 +248,12 @@ class _Restater(_ObjectRoot):
             }
             node["required"] = list(node["properties"])
         return node
+
+
+def _is_of_type(value: Any, kinds: list[str]) -> bool:
+    kind = _JSON_TYPES.get(type(value), "array" if isinstance(value, list) else "object")
+    is_whole_number = kind == "integer" or (kind == "number" and value.is_integer())
+    return kind in kinds or (is_whole_number and not {"integer", "number"}.isdisjoint(kinds))
 
 
 def _is_typed(node: Json) -> bool:

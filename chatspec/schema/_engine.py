@@ -22,6 +22,7 @@ from chatspec.schema._generator import (
     object_schema,
 )
 from chatspec.schema._signature import Parameter, Signature
+from chatspec.schema._unions import Fork, tag_unions
 
 _MEMO_SIZE = 1024
 _memo: dict[Any, Json] = {}
@@ -30,7 +31,10 @@ _memo: dict[Any, Json] = {}
 class _Arguments:
     """Stands as a type for a signature's arguments, and for the definitions that they use."""
 
-    def __init__(self, signature: Signature, definitions: list[Definition]) -> None:
+    def __init__(
+        self, signature: Signature, definitions: list[Definition], forks: list[Fork] | None
+    ) -> None:
+        self._forks = forks
         self._signature = signature
         self._definitions = definitions
         self.config: core_schema.CoreConfig = {"allow_inf_nan": False}
@@ -50,6 +54,8 @@ class _Arguments:
                 core_schema.no_info_after_validator_function(build, inner, ref=definition.ref)
             )
         root = _fields_schema(self._signature, handler, self.config, describe=False)
+        if self._forks is not None and defined:
+            self._forks[:] = tag_unions(root, defined)
         return core_schema.definitions_schema(root, defined) if defined else root
 
 
@@ -83,11 +89,16 @@ def _explain(error: Exception, annotation: Any) -> str:
     return str(error).partition("\n")[0]
 
 
-def adapter_for(source: Any, definitions: list[Definition]) -> TypeAdapter[Any]:
-    """Return the adapter for a signature's arguments, or for a type that Pydantic knows."""
+def adapter_for(
+    source: Any, definitions: list[Definition], forks: list[Fork] | None = None
+) -> TypeAdapter[Any]:
+    """Return the adapter for a signature's arguments, or for a type that Pydantic knows.
+
+    One that is to validate needs `forks`, which is filled with its unions that may branch.
+    """
     if not isinstance(source, Signature):
         return TypeAdapter(source)
-    arguments: Any = _Arguments(source, definitions)
+    arguments: Any = _Arguments(source, definitions, forks)
     try:
         return TypeAdapter(arguments)
     except pydantic_core.SchemaError as error:

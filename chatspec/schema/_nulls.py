@@ -23,11 +23,11 @@ def defaulted_keys(node: Json, root: Json) -> list[str]:
 
 def _drop(value: Any, schemas: list[Any], root: Json, refuse_unknown: bool) -> None:
     # Every branch of a union that could match is followed at once, so nothing is visited twice.
-    branches = _branches(schemas, root)
+    branches = branches_of(schemas, root)
     if isinstance(value, list):
         arrays = [branch for branch in branches if "array" in (types_of(branch) or ["array"])]
         children = [
-            (index, [_item_schema(array, index) for array in arrays])
+            (index, [item_schema(array, index) for array in arrays])
             for index, item in enumerate(value)
             if isinstance(item, (dict, list))
         ]
@@ -37,7 +37,7 @@ def _drop(value: Any, schemas: list[Any], root: Json, refuse_unknown: bool) -> N
             objects = [branch for branch in objects if _fits(value, branch, root)] or objects
         children = []
         for key, item in list(value.items()):
-            options = [_property_schema(branch, key) for branch in objects]
+            options = [property_schema(branch, key) for branch in objects]
             if refuse_unknown and options and all(option is False for option in options):
                 raise MessageError("unknown argument", key)
             if isinstance(item, (dict, list)):
@@ -53,7 +53,7 @@ def _drop(value: Any, schemas: list[Any], root: Json, refuse_unknown: bool) -> N
             raise error.under(step) from None
 
 
-def _branches(schemas: list[Any], root: Json) -> list[Json]:
+def branches_of(schemas: list[Any], root: Json) -> list[Json]:
     found: list[Json] = []
     seen, waiting = set(), list(schemas)
     while waiting:
@@ -86,12 +86,12 @@ def required_keys(node: Json) -> list[str]:
     return [key for key in _typed(node, "required", list) if isinstance(key, str)]
 
 
-def _item_schema(array: Json, index: int) -> Any:
+def item_schema(array: Json, index: int) -> Any:
     positions = _typed(array, "prefixItems", list)
     return positions[index] if index < len(positions) else array.get("items", True)
 
 
-def _property_schema(branch: Json, key: str) -> Any:
+def property_schema(branch: Json, key: str) -> Any:
     patterns = _typed(branch, "patternProperties", dict)
     other = (
         {"anyOf": [*patterns.values()]} if patterns else branch.get("additionalProperties", True)
@@ -113,17 +113,17 @@ def _allows_null(schemas: list[Any], root: Json) -> bool:
     return any(
         branch.get("nullable")
         or ("null" in (types_of(branch) or ["null"]) and _admits(branch, None))
-        for branch in _branches(schemas, root)
+        for branch in branches_of(schemas, root)
     )
 
 
 def _fits(value: Json, branch: Json, root: Json) -> bool:
     """Tell, by its keys and tags alone, whether an object could belong to a branch."""
     for key, item in value.items():
-        options = [_property_schema(branch, key)]
+        options = [property_schema(branch, key)]
         if item is None:
             if not (_is_optional(branch, key) or _allows_null(options, root)):
                 return False
-        elif not any(_admits(option, item) for option in _branches(options, root)):
+        elif not any(_admits(option, item) for option in branches_of(options, root)):
             return False
     return all(key in value for key in required_keys(branch))

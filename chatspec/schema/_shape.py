@@ -21,6 +21,7 @@ from chatspec.schema._engine import adapter_for, signature_schema, type_schema
 from chatspec.schema._nulls import defaulted_keys, drop_nulls
 from chatspec.schema._scope import Scope
 from chatspec.schema._signature import Parameter, Signature
+from chatspec.schema._unions import Fork, is_too_branchy
 
 WRAPPER_KEY = "value"
 _MOST_ERRORS = 8
@@ -55,6 +56,7 @@ class Shape:
 
     def _read(self, subject: Any, rewriter: Rewriter, as_value: bool) -> None:
         self._definitions = rewriter.definitions
+        self._forks: list[Fork] = []
         self.wrapped = False
         origin = get_origin(subject) or subject
         scope = Scope(origin)
@@ -84,7 +86,7 @@ class Shape:
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
-        return adapter_for(self._source, self._definitions)
+        return adapter_for(self._source, self._definitions, self._forks)
 
     @cached_property
     def _checks_keys(self) -> bool:
@@ -122,8 +124,11 @@ class Shape:
         has_default = "null" in text and self._find_default(text)
         if has_default or "NaN" in text or "Infinity" in text or self._checks_keys:
             data = to_json(self._without_nulls(parse_arguments(text)))
+        validate = self._validate  # Making it finds the forks.
+        if self._forks and is_too_branchy(parse_arguments(text), self._forks):
+            raise InvalidJSON("nested too deeply for a union with no tag. Use fewer levels.")
         try:
-            return self._validate(data)
+            return validate(data)
         except ValidationError as error:
             parse_arguments(text)
             raise InvalidJSON(_summarise(error)) from None

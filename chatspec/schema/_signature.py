@@ -85,6 +85,15 @@ class Unwrapped:
     needs_positions: bool = False
 
 
+def _method_doc(method: Any, owner: type) -> str | None:
+    """Find a docstring, perhaps inherited. `inspect.getdoc` would set off `@tool`'s descriptor."""
+    name = getattr(method, "__name__", "")
+    versions = (vars(base).get(name) for base in owner.__mro__)
+    functions = (getattr(one, "__func__", one) for one in versions)
+    docs = (function.__doc__ for function in functions if inspect.isfunction(function))
+    return method.__doc__ or next(filter(None, docs), None)
+
+
 def unwrap(target: Any) -> Unwrapped:
     """Peel a callable by hand: `inspect` forgets a partial's arguments behind `__wrapped__`."""
     found = Unwrapped(target)
@@ -104,7 +113,7 @@ def unwrap(target: Any) -> Unwrapped:
             found.inner, holder = inner.__func__, inner.__self__
             found.owner = holder if isinstance(holder, type) else type(holder)
             found.bound_positions += 1
-            found.docstring = found.docstring or inspect.getdoc(inner)
+            found.docstring = found.docstring or _method_doc(inner, found.owner)
         elif getattr(inner, "__signature__", None) is not None:
             return found
         elif hasattr(inner, "__wrapped__"):
@@ -208,8 +217,11 @@ def _typed_dict_keys(cls: Any, doc: Doc, type_arguments: TypeArguments) -> list[
 def model_signature(model: Any) -> Signature:
     """Read a Pydantic model like any other class, for one that Pydantic cannot describe alone."""
     doc, scope = class_doc(model), Scope(model)
+    has_aliases = any(info.validation_alias for info in model.model_fields.values())
+    # Only if needed, since a subclass's own `model_validate` may not take these.
+    options = {"by_name": True, "by_alias": False} if has_aliases else {}
     signature = Signature(
-        lambda **values: model.model_validate(values, by_name=True), model.__name__, doc.description
+        lambda **values: model.model_validate(values, **options), model.__name__, doc.description
     )
     signature.builds_instance = True
     for name, info in model.model_fields.items():

@@ -14,6 +14,7 @@ MAX_NODES = 100_000
 _ONE = {"items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else"}
 _MANY = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _NAMED = {"properties", "patternProperties", "dependentSchemas"}
+SUBSCHEMA_KEYWORDS = _ONE | _MANY | _NAMED
 _KINDS: dict[str, Any] = {
     **dict.fromkeys([*_MANY, "required", "enum"], list),
     **dict.fromkeys(_NAMED, dict),

@@ -9,9 +9,11 @@ from typing import Any, TypeAlias
 from pydantic_core import PydanticSerializationError, to_json
 
 from chatspec.messages import Json, data_of, encode, is_blank, parse_object
+from chatspec.schema import read_object
 
 Report: TypeAlias = Callable[[str, str, str], None]
 """Takes a problem's code, what is wrong, and what repair does about it."""
+
 
 _ILLEGAL_IN_NAME = re.compile(r"[\s<>|/\\]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -86,8 +88,10 @@ def _mend_arguments(call: Json, report: Report) -> Json:
     arguments = parse_object(text)
     if arguments is None:
         fault = f"The arguments of call {call['id']!r} are not a JSON object."
-        report("invalid_arguments", fault, "They were wrapped in one.")
-        arguments = {"invalid_arguments": text} if text.strip() else {}
+        meant = read_object(text)
+        remedy = "They were wrapped in one." if meant is None else "They were written as one."
+        report("invalid_arguments", fault, remedy)
+        arguments = {"invalid_arguments": text} if meant is None else _replace_surrogates(meant)
     elif "\\u" in text and _SURROGATE_ESCAPE.search(text) and has_surrogate(arguments):
         arguments = _replace_surrogates(arguments)
         _report_surrogate(report)

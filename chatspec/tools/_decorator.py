@@ -14,12 +14,14 @@ from chatspec.tools._tool import P, R, Tool, ToolOptions
 
 
 class _MethodTool:
-    """What `@tool` leaves in a class body: it becomes a `Tool` once `self` is known."""
+    """What `@tool` leaves in a class body: it becomes a `Tool` once `self` or `cls` is known."""
 
     def __init__(self, function: Any, make: Callable[[Any], Tool[..., Any]]) -> None:
         self._function, self._make = function, make
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if isinstance(self._function, classmethod):
+            return self._make(self._function.__get__(instance, owner))
         return self if instance is None else self._make(MethodType(self._function, instance))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -39,6 +41,10 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         made: Tool[..., Any] = Tool(target, **options)
         return cast("Tool[..., Any]", functools.update_wrapper(made, target, updated=()))
 
+    if isinstance(function, staticmethod):
+        return make(function.__func__)
+    if isinstance(function, classmethod):
+        return _MethodTool(function, make)
     code = getattr(inspect.unwrap(function), "__code__", None)
     if (
         not inspect.ismethod(function)

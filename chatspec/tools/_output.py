@@ -23,8 +23,9 @@ from chatspec.messages import (
     pack,
     refusal_of,
 )
-from chatspec.schema import CHAT_STRICT, WRAPPER_KEY, InvalidJSON, Shape, to_dialect
+from chatspec.schema import CHAT_STRICT, WRAPPER_KEY, InvalidJSON, Shape, to_dialect, without_slips
 from chatspec.tools._definitions import choose_name
+from chatspec.tools._fences import json_in
 from chatspec.types import JSONSchemaFormat
 
 if TYPE_CHECKING:
@@ -32,8 +33,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound="BaseModel")
-
-_OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*(?:json\w*)?", re.IGNORECASE)
 
 
 def _shape_of(answer_type: Any) -> Shape:
@@ -87,20 +86,22 @@ def parse_response(reply: MessageLike, answer_type: Any, /) -> Any:
     [1, 2]
     """
     shape = _shape_of(answer_type)
-    raw, refusal, finish, failure = _read_reply(reply)
+    raw, refusal, finish, failure = (
+        (reply, "", None, None) if type(reply) is str else _read_reply(reply)
+    )
     if failure:
         raise OutputError(failure, raw)
     if refusal or finish == "content_filter":
         raise RefusalError(f"The model refused: {refusal or finish}", refusal or raw)
     if finish in OUT_OF_TOKENS:
         raise TruncatedError("The reply reached the token limit. Raise the limit.", raw)
-    text = _unfenced(raw)
+    text = json_in(raw)
     if shape.wrapped and not _is_wrapped(text):  # A server may not enforce the format.
         text = f'{{"{WRAPPER_KEY}":{text}}}'
     try:
-        return shape.build(shape.parse(text))
+        return shape.build(_values(shape, text))
     except (InvalidJSON, ToolCallError) as error:
-        if finish is None and _is_cut_off(_unfenced(raw)):
+        if finish is None and _is_cut_off(json_in(raw)):
             raise TruncatedError("The reply ends in the middle of its JSON.", raw) from None
         raise OutputError(
             f"The reply is not a valid {shape.signature.name}: {error}", raw
@@ -115,7 +116,7 @@ def parse_partial(reply: MessageLike, answer_type: Any = None, /) -> Any:
     >>> parse_partial('{"title": "The Tem')
     {'title': 'The Tem'}
     """
-    text = _unfenced(_read_reply(reply).answer)
+    text = json_in(_read_reply(reply).answer)
     try:
         data = from_json(text, allow_partial="trailing-strings", allow_inf_nan=False)
     except (ValueError, TypeError):
@@ -141,10 +142,14 @@ def _read_reply(reply: Any) -> _Reply:
     return _Reply(answer_of(message), refusal_of(message), finish_reason, failure_of(choice))
 
 
-def _unfenced(text: str) -> str:
-    text = text.strip()
-    fence = _OPENING_FENCE.match(text)
-    return text[fence.end() :].rstrip(fence[1][0]).strip() if fence else text
+def _values(shape: Shape, text: str) -> Any:
+    try:
+        return shape.parse(text)
+    except InvalidJSON:
+        mended = without_slips(text, shape.schema)
+        if mended in (text, "{}"):  # A blank or null is no arguments, but it is not an answer.
+            raise
+        return shape.parse(mended)
 
 
 def _is_wrapped(text: str) -> bool:

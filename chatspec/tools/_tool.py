@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping
 from copy import deepcopy
 from functools import partial
@@ -14,17 +15,20 @@ from typing_extensions import ParamSpec, TypedDict, TypeVar, Unpack
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, refuse_awaitable
 from chatspec.errors import SchemaError, ToolCallError, ToolError, UsageError
-from chatspec.messages import Json, copy_json, encode, parse_object
+from chatspec.messages import Json, copy_json, encode
 from chatspec.schema import (
     CHAT_STRICT,
     CallInfo,
     InvalidJSON,
     Shape,
     WaitsFor,
+    mend,
     parse_arguments,
+    read_object,
     tidy_text,
     to_dialect,
     unwrap,
+    without_slips,
 )
 from chatspec.tools._coerced import coerced
 from chatspec.tools._definitions import choose_name, portable_property, read_definition
@@ -36,6 +40,7 @@ R = TypeVar("R", default=Any)
 Arguments: TypeAlias = str | Mapping[str, Any]
 Approval: TypeAlias = bool | Callable[[Any, Any], object]
 
+_QUOTED_JSON = re.compile(r'"(?:\s|\\[nrt])*[\[{]')
 _LONGEST_TIMEOUT = 7 * 24 * 3600
 _PLAIN_RESULTS = frozenset((str, dict, list, int, float, bool, type(None)))
 
@@ -45,7 +50,7 @@ class ToolOptions(TypedDict, total=False):
 
     name: str | None
     description: str | None
-    strict: bool
+    strict: bool | None
     approval: Approval | None
     external: bool | None
     timeout: float | None
@@ -84,6 +89,7 @@ class Tool(Generic[P, R]):
     """Whether a call waits for a result from outside, and is never run here."""
     timeout: float | None = None
     """The seconds after which a call is given up."""
+    _is_derived = False
     _takes_call = False
     _delegate: Delegate | None = None
     _binder: Shape | HandWritten
@@ -102,7 +108,7 @@ class Tool(Generic[P, R]):
         *,
         name: str | None = None,
         description: str | None = None,
-        strict: bool = False,
+        strict: bool | None = None,
         approval: Approval | None = None,
         external: bool | None = None,
         timeout: float | None = None,
@@ -152,7 +158,7 @@ class Tool(Generic[P, R]):
         self._binder = HandWritten(definition, handler)
         self.is_async = handler is not None and unwrap(handler).is_async
 
-    def _configure(self, name: str | None, description: str | None, strict: bool) -> None:
+    def _configure(self, name: str | None, description: str | None, strict: bool | None) -> None:
         kind = self._original["type"]
         body = dict(self._original[kind])
         self.name = body["name"] = choose_name(body["name"] if name is None else name, "")
@@ -160,8 +166,11 @@ class Tool(Generic[P, R]):
             body["description"] = tidy_text(description)
         if strict and kind == "function":
             body["strict"] = True
+        elif strict is False:
+            body.pop("strict", None)
         self._original = {**self._original, kind: body}
-        self._is_derived = strict or getattr(self, "_is_derived", False)
+        if strict is not None:
+            self._is_derived = strict
         self._definition = self._original
         self._real_names = _real_names(body.get("parameters") or {})
         if self._is_derived and kind == "function":
@@ -183,14 +192,19 @@ class Tool(Generic[P, R]):
                     f"timeout must be seconds, from over 0 to a week; got {timeout!r}."
                 )
             self.timeout = timeout
+        self._may_wait = self.external or self.approval is not False
+        self._needs_call_info = self._takes_call or self._may_wait
 
     @property
     def definition(self) -> ToolParam:
         """A fresh copy of the definition, for Chat's `tools`."""
         try:
-            return cast(ToolParam, copy_json(self._definition))
+            definition = copy_json(self._definition)
         except ValueError as error:
             raise SchemaError(f"{self.name}: {error}") from None
+        if parameters := definition.get("function", {}).get("parameters"):
+            mend(parameters, self.name)
+        return cast(ToolParam, definition)
 
     def __chatspec_wire__(self) -> Json:
         return self._definition
@@ -202,7 +216,7 @@ class Tool(Generic[P, R]):
         """
         if self.is_async:
             raise UsageError(f"{self.name} is async: use acall or arun.")
-        if self._needs_call_info or self.timeout is not None:
+        if self._needs_call_info or self.timeout:
             invocation = finish(self._prepare(BLOCKING, arguments, context))
             return cast(R, finish(self._invoke(BLOCKING, invocation)))
         result: R = self._binder.build(self._parse(arguments), context)
@@ -214,14 +228,6 @@ class Tool(Generic[P, R]):
         if self._blocks:
             return await ASYNC.in_tool_thread(lambda driver: self._invoke(driver, invocation))
         return await self._invoke(ASYNC, invocation)
-
-    @property
-    def _may_wait(self) -> bool:
-        return self.external or self.approval is not False
-
-    @property
-    def _needs_call_info(self) -> bool:
-        return self._takes_call or self._may_wait
 
     @property
     def _blocks(self) -> bool:
@@ -283,22 +289,41 @@ class Tool(Generic[P, R]):
 
     def _read_arguments(self, arguments: Arguments) -> Any:
         """Return a call's arguments as plain JSON data, or a custom call's text."""
-        is_custom = self._original["type"] == "custom"
-        return arguments if is_custom else self._parse(arguments, parse_arguments)
+        if self._original["type"] == "custom":
+            return arguments
+        try:
+            return parse_arguments(self._text_of(arguments))
+        except InvalidJSON as error:
+            raise self._invalid(error) from None
 
     def _text_of(self, arguments: Arguments) -> str:
-        """Return arguments as the text that is validated."""
-        if not isinstance(arguments, str):
-            arguments = _to_text(arguments)
-        elif not arguments.strip() and self._original["type"] == "function":
-            arguments = "{}"
-        return _with_real_names(arguments, self._real_names) if self._real_names else arguments
+        """Return arguments as text with the real names, and with no slips."""
+        text = arguments if isinstance(arguments, str) else _to_text(arguments)
+        if self._original["type"] == "custom":
+            return text
+        if self._real_names:
+            text = _with_real_names(text, self._real_names)
+        return without_slips(text, self._original["function"].get("parameters") or {})
 
-    def _parse(self, arguments: Arguments, parse: Callable[[str], Any] | None = None) -> Any:
+    def _parse(self, arguments: Arguments) -> Any:
         try:
-            return (parse or self._binder.parse)(self._text_of(arguments))
+            text = arguments if isinstance(arguments, str) else _to_text(arguments)
+            # A hand-written tool checks no types, so it would not notice JSON in a string.
+            may_hide_slip = type(self._binder) is HandWritten and _QUOTED_JSON.search(text)
+            if self._real_names or may_hide_slip:
+                return self._binder.parse(self._text_of(text))
+            try:
+                return self._binder.parse(text)
+            except InvalidJSON:
+                mended = self._text_of(text)
+                if mended == text:
+                    raise
+                return self._binder.parse(mended)
         except InvalidJSON as error:
-            raise ToolCallError(f"Invalid arguments for {self.name}: {error}") from None
+            raise self._invalid(error) from None
+
+    def _invalid(self, error: InvalidJSON) -> ToolCallError:
+        return ToolCallError(f"Invalid arguments for {self.name}: {error}")
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the function directly, with no validation."""
@@ -321,7 +346,7 @@ def _real_names(schema: Json) -> dict[str, str]:
 
 
 def _with_real_names(text: str, real_names: dict[str, str]) -> str:
-    given = parse_object(text)
+    given = read_object(text)
     if given is None or given.keys().isdisjoint(real_names):
         return text
     return encode({real_names.get(name, name): value for name, value in given.items()}).decode()
@@ -337,7 +362,7 @@ def _to_text(arguments: Any) -> str:
 
 
 def convert_to_tool(
-    obj: Any, *, name: str | None = None, description: str | None = None, strict: bool = False
+    obj: Any, *, name: str | None = None, description: str | None = None, strict: bool | None = None
 ) -> ToolParam:
     """Return the Chat definition of a function, class, `Tool` or existing definition.
 
@@ -357,7 +382,7 @@ def index_tools(objs: Iterable[Any], strict: bool) -> dict[str, Tool[..., Any]]:
     """Return tools by name, refusing two of one name."""
     tools: dict[str, Tool[..., Any]] = {}
     for obj in listed_tools(objs):
-        made = obj if isinstance(obj, Tool) and not strict else Tool(obj, strict=strict)
+        made = obj if isinstance(obj, Tool) and not strict else Tool(obj, strict=strict or None)
         if made.name in tools:
             raise SchemaError(f"two tools are named {made.name!r}. Rename one: Tool(..., name=).")
         tools[made.name] = made
