@@ -162,3 +162,8 @@ def test_fix_keeps_a_saved_state_whole_and_never_replaces_a_database(cli, tmp_pa
     assert outline(State.from_json((tmp_path / "out.json").read_text()).messages) == "S U"
     State.open("s.db").close()
     assert cli("check s.json --fix s.db")[0] == 2
+
+
+def test_show_mentions_the_images_of_an_ollama_history(cli, tmp_path):
+    (tmp_path / "h.json").write_text('[{"role": "user", "content": "Hi", "images": ["a.png"]}]')
+    assert cli("show h.json")[1] == "user:\n  Hi\n  [image]\n\n"

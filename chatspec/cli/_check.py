@@ -10,7 +10,7 @@ from typing import BinaryIO
 from chatspec.cli._input import Conversation, conversations, is_database
 from chatspec.cli._output import say
 from chatspec.errors import MessageError, UsageError
-from chatspec.messages import encode, is_json_lines, replacing
+from chatspec.messages import Json, encode, is_json_lines, replacing
 from chatspec.thread import Review, review
 
 
@@ -19,17 +19,22 @@ def run(options: Namespace) -> int:
         raise UsageError("--fix writes a copy: name another file.")
     if options.fix and is_database(options.fix):
         raise UsageError(f"{options.fix} is a database, and --fix writes JSON: name another file.")
-    count = problems = unreadable = 0
+    count = problems = unreadable = converted = 0
     with replacing(options.fix) if options.fix else nullcontext() as out:
         for conversation in conversations(options.file, options.thread):
             if isinstance(conversation, MessageError):
                 unreadable += 1
-                say(f"{conversation}{' The line was left out.' if out else ''}")
+                say(f"{conversation}{' It was left out.' if out else ''}")
                 continue
             repaired, found = _report(conversation, options.file, is_fixing=out is not None)
             count, problems = count + 1, problems + found
+            converted += conversation.is_converted
             if out:
                 _write(out, options.fix, conversation, repaired)
+    if converted:
+        fact = f"{_counted(converted, 'example')} not in the fine-tuning layout."
+        remedy = "The copy has that layout." if options.fix else "Convert with --fix."
+        say(f"{options.file}: {fact} {remedy}")
     summary = f"{_counted(problems + unreadable, 'problem')} in {_counted(count, 'conversation')}."
     say(f"{summary} Wrote {options.fix}." if options.fix else summary)
     return int(bool(unreadable or (problems and not options.fix)))
@@ -40,21 +45,31 @@ def _counted(number: int, noun: str) -> str:
 
 
 def _report(conversation: Conversation, path: str, *, is_fixing: bool) -> tuple[Review, int]:
-    messages, lines = conversation.messages, conversation.lines
-    repaired = review(messages)
-    findings = repaired.findings
-    if conversation.is_example and messages and messages[-1].get("tool_calls"):
-        # A training example may end with the calls that it teaches.
-        kept = [finding for finding in findings if finding.code != "pending_call"]
-        del repaired.messages[len(repaired.messages) - len(findings) + len(kept) :]
-        findings = kept
-    for at, code, fault, remedy in findings:
-        line = f", line {lines[at]}" if lines else ""
-        say(f"{path}{line}, message {at}: {code}: {fault}{f' {remedy}' if is_fixing else ''}")
+    messages = conversation.messages
+    repaired = _review_example(messages) if conversation.is_example else review(messages)
+    for at, code, fault, remedy in repaired.findings:
+        where = _where(path, conversation, at)
+        say(f"{where}, message {at}: {code}: {fault}{f' {remedy}' if is_fixing else ''}")
     if messages or not conversation.is_example:
-        return repaired, len(findings)
-    say(f"{path}, line {lines[0]}: there are no messages.{' It was left out.' * is_fixing}")
+        return repaired, len(repaired.findings)
+    say(f"{_where(path, conversation)}: there are no messages.{' It was left out.' * is_fixing}")
     return repaired, 1
+
+
+def _review_example(messages: list[Json]) -> Review:
+    """Repair an example, which may end with the calls that it teaches."""
+    repaired = review(messages)
+    if not messages or not messages[-1].get("tool_calls"):
+        return repaired
+    findings = [finding for finding in repaired.findings if finding.code != "pending_call"]
+    # Repair closed each pending call with a result, at the very end.
+    end = len(repaired.messages) - (len(repaired.findings) - len(findings))
+    return Review(repaired.messages[:end], repaired.origins[:end], findings)
+
+
+def _where(path: str, conversation: Conversation, at: int = 0) -> str:
+    place = conversation.place(at)
+    return f"{path}, {place}" if place else path
 
 
 def _write(out: BinaryIO, path: str, conversation: Conversation, repaired: Review) -> None:

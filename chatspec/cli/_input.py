@@ -13,14 +13,17 @@ from chatspec.errors import MessageError, UsageError
 from chatspec.messages import (
     Json,
     decode,
+    examples_in,
+    holds_examples,
     is_body,
+    is_example,
     is_json_lines,
     located,
     numbered_lines,
-    pack_example,
     pack_line,
     pack_parsed,
     parse_line,
+    read_example,
 )
 
 if TYPE_CHECKING:
@@ -36,6 +39,16 @@ class Conversation(NamedTuple):
     lines: Sequence[int] = ()
     is_example: bool = False
     saved: SavedThread | None = None
+    position: int | None = None
+    """An example's index in a `.json` array."""
+    is_converted: bool = False
+    """The file has this example in another layout than fine-tuning's."""
+
+    def place(self, at: int = 0) -> str:
+        """Say where a message is in the file, if there is more to say than its index."""
+        if self.lines:
+            return f"line {self.lines[at]}"
+        return "" if self.position is None else f"$[{self.position}]"
 
     @property
     def lead(self) -> list[Json]:
@@ -50,14 +63,42 @@ def conversations(path: str, thread_id: str | None) -> Iterator[Conversation | M
     elif is_json_lines(path):
         yield from _from_lines(path)
     else:
-        text = Path(path).read_bytes()
-        with located(path):
-            data = decode(text)
-            if is_body(data) and "format" in data and "version" in data:
-                conversation = _from_document(text)
-            else:
-                conversation = Conversation(pack_parsed(data), data if is_body(data) else None)
-        yield conversation
+        yield from _from_json(path)
+
+
+def _from_json(path: str) -> Iterator[Conversation | MessageError]:
+    text = Path(path).read_bytes()
+    with located(path):
+        data = decode(text)
+        if holds_examples(data):
+            for index, example in enumerate(examples_in(data, path)):
+                if isinstance(example, MessageError):
+                    yield example
+                else:
+                    yield _from_example(example, data[index], position=index)
+        elif is_body(data) and "format" in data and "version" in data:
+            yield _from_document(text)
+        elif _is_lone_example(data):
+            yield _from_example(read_example(data), data)
+        else:
+            yield Conversation(pack_parsed(data), data if is_body(data) else None)
+
+
+def _is_lone_example(data: Any) -> bool:
+    """Tell an example from a history or a Chat request body."""
+    if is_body(data):
+        return bool(data.get("system"))
+    return isinstance(data, dict) and is_example(data)
+
+
+def _from_example(
+    example: Json, given: Any, *, line: int | None = None, position: int | None = None
+) -> Conversation:
+    messages = example["messages"]
+    lines = [line] * max(len(messages), 1) if line else []
+    return Conversation(
+        messages, example, lines, is_example=True, position=position, is_converted=example != given
+    )
 
 
 def is_database(path: str) -> bool:
@@ -123,11 +164,10 @@ def _from_lines(path: str) -> Iterator[Conversation | MessageError]:
         try:
             if isinstance(data, MessageError):
                 raise data
-            if is_dataset or (is_dataset is None and is_body(data)):
-                is_dataset, example = True, pack_example(data)
-                messages = example["messages"]
-                yield Conversation(messages, example, [number] * len(messages) or [number], True)
-            elif is_body(data):
+            if is_dataset or (is_dataset is None and is_example(data)):
+                is_dataset = True
+                yield _from_example(read_example(data), data, line=number)
+            elif is_example(data):
                 raise MessageError(
                     "expected one message, as on the lines above; got a conversation."
                 )

@@ -32,7 +32,7 @@ def run(options: Namespace) -> int:
             status = 2
             continue
         if conversation.is_example:
-            say(f"--- line {conversation.lines[0]} ---")
+            say(f"--- {conversation.place() or 'example'} ---")
         for message in conversation.lead:
             _show(message)
         if conversation.saved is None:
@@ -79,6 +79,8 @@ def _lines(message: Json) -> Iterator[str]:
             yield "[refusal] " * (value["type"] == "refusal") + value[value["type"]]
         elif not reasoning_in(value):
             yield f"[{_summary(value)}]"
+    if isinstance(images := message.get("images"), list):
+        yield from ["[image]"] * len(images)
     if legacy := message.get("function_call"):
         yield f"-> {legacy.get('name')}({legacy.get('arguments')})"
 

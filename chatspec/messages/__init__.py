@@ -11,7 +11,9 @@ from chatspec.messages._content import (
     refusal_of,
     text_of,
 )
+from chatspec.messages._examples import holds_examples, is_example, read_example
 from chatspec.messages._files import (
+    examples_in,
     is_json_lines,
     located,
     numbered_lines,
@@ -154,6 +156,7 @@ __all__ = [
     "dump_messages",
     "dump_sdk",
     "encode",
+    "examples_in",
     "extras_of_chunk",
     "facts_of",
     "failure_of",
@@ -162,10 +165,12 @@ __all__ = [
     "filename_for",
     "guess_media_type",
     "holds_compaction",
+    "holds_examples",
     "image_part",
     "is_blank",
     "is_body",
     "is_edited",
+    "is_example",
     "is_json_lines",
     "is_other_apis_event",
     "is_reasoning_fragment",
@@ -193,6 +198,7 @@ __all__ = [
     "parse_object",
     "parts_of",
     "read_dataset",
+    "read_example",
     "read_messages",
     "reasoning_in",
     "reasoning_of",

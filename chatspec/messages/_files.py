@@ -6,13 +6,15 @@ import io
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeAlias, TypeVar
 
 from chatspec.errors import LocatedError, MessageError, UsageError, require_choice
+from chatspec.messages._examples import ARRAY_IN_LINES, holds_examples, is_example, read_example
 from chatspec.messages._json import Json, copy_json, decode, describe, encode, not_utf8
 from chatspec.messages._pack import MessagesLike, as_params, is_body, pack, pack_parsed
 from chatspec.types import MessageParam
@@ -22,6 +24,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 OnError: TypeAlias = Literal["raise", "skip"]
 
 MAX_LINE_CHARS = 256 * 2**20
+_SEVERAL = "this holds several conversations: read it with read_dataset."
 
 
 def is_json_lines(path: FilePath) -> bool:
@@ -49,11 +52,14 @@ def read_messages(path: FilePath, *, errors: OnError = "raise") -> list[MessageP
     require_choice("errors", errors, "raise", "skip")
     if not is_json_lines(path):
         with located(path):
-            return as_params(pack_parsed(decode(Path(path).read_bytes())))
-    lines = list(_read_lines(path, lambda data: (is_body(data), pack_line(data)), errors))
-    if len(lines) > 1 and any(body for body, _ in lines):
+            data = decode(Path(path).read_bytes())
+            if holds_examples(data):
+                raise MessageError(_SEVERAL)
+            return as_params(pack_parsed(data))
+    lines = list(_read_lines(path, lambda data: (is_example(data), pack_line(data)), errors))
+    if len(lines) > 1 and any(is_whole for is_whole, _ in lines):
         with located(path):
-            raise MessageError("this holds several conversations: read it with read_dataset.")
+            raise MessageError(_SEVERAL)
     return as_params([message for _, messages in lines for message in messages])
 
 
@@ -75,12 +81,50 @@ def write_dataset(path: FilePath, conversations: Iterable[Any]) -> int:
 
 
 def read_dataset(path: FilePath, *, errors: OnError = "raise") -> Iterator[dict[str, Any]]:
-    """Yield each line of a fine-tuning file as a dict, with its `messages` validated.
+    """Yield each example as a dict in the fine-tuning layout, with its `messages` validated.
 
-    With `errors="skip"`, each bad line is left out with a warning.
+    The file is JSON Lines or a `.json` array. ShareGPT and chat templates are converted.
+    With `errors="skip"`, each bad example is left out with a warning.
     """
     require_choice("errors", errors, "raise", "skip")
-    return _read_lines(path, pack_example, errors)
+    return _read_examples(path, errors)
+
+
+def _read_examples(path: FilePath, errors: OnError) -> Iterator[Json]:
+    if Path(path).suffix.lower() != ".json" or _has_several_values(path):
+        yield from _read_lines(path, read_example, errors)
+        return
+    with located(path):
+        data = decode(Path(path).read_bytes())
+        if data != [] and not holds_examples(data):
+            yield read_example(data)
+            return
+    for example in examples_in(data, path):
+        if isinstance(example, MessageError):
+            _raise_or_warn(example, errors)
+        else:
+            yield example
+
+
+def _has_several_values(path: FilePath) -> bool:
+    """Datasets are often JSON Lines under a `.json` name."""
+    with open(path, "rb") as file, suppress(MessageError):
+        with closing(numbered_lines(file)) as lines:
+            start = [line for _, line in islice(lines, 2)]
+        if len(start) == 2:
+            decode(start[0])
+            return True
+    return False
+
+
+def examples_in(array: list[Any], path: FilePath) -> Iterator[Json | MessageError]:
+    """Yield each example of a `.json` file, or its error."""
+    for index, data in enumerate(array):
+        try:
+            yield read_example(data)
+        except MessageError as error:
+            error.file = os.fspath(path)
+            yield error.under(index)
 
 
 def pack_line(data: Any) -> list[Json]:
@@ -94,7 +138,7 @@ def pack_line(data: Any) -> list[Json]:
 
 
 def pack_example(body: Any, role: str | None = None) -> Json:
-    """Validate one line of a dataset."""
+    """Validate an example that is to stay exactly as it is."""
     if not is_body(body):
         raise MessageError(f'expected an object with "messages"; got {describe(body)} without.')
     rest: Json = {**body, "messages": None}
@@ -105,10 +149,10 @@ def pack_example(body: Any, role: str | None = None) -> Json:
     return example
 
 
-def numbered_lines(file: io.BufferedReader) -> Iterator[tuple[int, str]]:
+def numbered_lines(file: io.BufferedReader) -> Generator[tuple[int, str], None, None]:
     """Yield the lines that are not blank. `parse_line` reports any bad bytes in them."""
     encoding = json.detect_encoding(file.peek(4)[:4])
-    number = 0
+    number, is_first = 0, True
     with io.TextIOWrapper(file, encoding, errors="surrogateescape") as text:
         try:
             while line := text.readline(MAX_LINE_CHARS):
@@ -116,10 +160,19 @@ def numbered_lines(file: io.BufferedReader) -> Iterator[tuple[int, str]]:
                 if len(line) == MAX_LINE_CHARS:
                     reason = f"a line must be under {MAX_LINE_CHARS:,} characters."
                     raise MessageError(reason, line=number)
-                if not line.isspace():
-                    yield number, line
+                if line.isspace():
+                    continue
+                if is_first and _opens_array(line):
+                    raise MessageError(ARRAY_IN_LINES, line=number)
+                is_first = False
+                yield number, line
         except UnicodeError:
             raise not_utf8(number + 1) from None
+
+
+def _opens_array(line: str) -> bool:
+    """Tell the first line of an array that goes on over the next ones."""
+    return line.lstrip().startswith("[") and line.rstrip().endswith(("[", "{", ","))
 
 
 def parse_line(line: str) -> Any:
@@ -129,7 +182,10 @@ def parse_line(line: str) -> Any:
             line.encode()
         except UnicodeEncodeError:
             raise not_utf8(1) from None
-    return decode(line.rstrip("\n"))
+    data = decode(line.rstrip("\n"))
+    if holds_examples(data):
+        raise MessageError(ARRAY_IN_LINES)
+    return data
 
 
 def _read_lines(path: FilePath, convert: Callable[[Any], T], errors: OnError) -> Iterator[T]:
@@ -139,11 +195,15 @@ def _read_lines(path: FilePath, convert: Callable[[Any], T], errors: OnError) ->
                 item = convert(parse_line(line))
             except MessageError as error:
                 error.file, error.line = os.fspath(path), number
-                if errors == "raise":
-                    raise
-                warnings.warn(f"Skipped {error}", stacklevel=3)
+                _raise_or_warn(error, errors)
             else:
                 yield item
+
+
+def _raise_or_warn(error: MessageError, errors: OnError) -> None:
+    if errors == "raise":
+        raise error
+    warnings.warn(f"Skipped {error}", stacklevel=4)
 
 
 @contextmanager

@@ -140,6 +140,14 @@ def decode(text: str | bytes) -> Any:
         return _decode_leniently(text)
 
 
+def decode_at(text: str, *steps: str | int) -> Any:
+    """Parse and check the JSON text that a string at `steps` holds."""
+    try:
+        return copy_json(decode(text))
+    except MessageError as error:
+        raise MessageError(f"expected JSON text; got {describe(text)}.", *steps) from error
+
+
 def _decode_leniently(text: str | bytes) -> Any:
     """The standard library is slower, but reads lone surrogates, a BOM and UTF-16."""
     try:
@@ -160,6 +168,14 @@ def _decode_leniently(text: str | bytes) -> Any:
 def not_utf8(line: int) -> MessageError:
     """Return the error for text that was saved in a legacy encoding, or cut within a character."""
     return MessageError("not valid UTF-8. Save the file as UTF-8.", line=line)
+
+
+def list_keys(data: Json) -> str:
+    """Show an object of an unknown layout by its keys."""
+    if not data:
+        return "an empty object"
+    more = ", ..." if len(data) > 20 else ""
+    return f"an object with the keys {', '.join(map(describe, list(data)[:20]))}{more}"
 
 
 def describe(value: object) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from chatspec.errors import MessageError
-from chatspec.messages._json import Json
+from chatspec.messages._json import Json, describe
 from chatspec.types import AudioPartParam, FilePartParam, ImagePartParam
 
 Source: TypeAlias = bytes | bytearray | os.PathLike[str] | str
@@ -27,7 +27,8 @@ _SIGNATURES = {
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"RIFF....WEBP",
     "audio/wav": rb"RIFF....WAVE",
-    "audio/mpeg": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    # A tag's version follows "ID3". Text can start with those letters too.
+    "audio/mpeg": rb"ID3(?:[\x02-\x04]|\Z)|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
     "application/pdf": rb"%PDF-",
 }
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|data:", re.IGNORECASE)
@@ -86,6 +87,38 @@ def media_body(part: Json) -> Json:
     if kind == "file":
         return {"file_id": part["file_id"]}
     return {"url" if kind == "image_url" else "data": body}
+
+
+def with_images_as_parts(message: Json) -> Json:
+    """Move Ollama's `images` into the content, where every API looks for them.
+
+    On a reply the key holds what a model drew, which the providers know, so it stays.
+    """
+    images, content = message["images"], message.get("content") or []
+    if isinstance(content, str):
+        content = [{"type": "text", "text": content}]
+    if not images or message.get("role") == "assistant" or not isinstance(content, list):
+        return message
+    if not isinstance(images, list):
+        raise MessageError(f"expected a list; got {describe(images)}.", "images")
+    parts = [_listed_image(image, index) for index, image in enumerate(images)]
+    moved = {**message, "content": [*content, *parts]}
+    del moved["images"]
+    return moved
+
+
+def _listed_image(image: object, index: int) -> Json:
+    if isinstance(image, dict) and image.get("type") == "image_url":
+        return image
+    if isinstance(image, str):
+        if is_url(image):
+            return {"type": "image_url", "image_url": {"url": image}}
+        media_type = sniff_base64(image) or ""
+        if media_type.startswith("image/"):
+            url = data_url(media_type, "".join(image.split()))
+            return {"type": "image_url", "image_url": {"url": url}}
+    reason = f"expected a URL, or a PNG, JPEG, GIF or WebP in base64; got {describe(image)}."
+    raise MessageError(f"{reason} For a file, put image_part(Path) in content.", "images", index)
 
 
 def _sniff(start: bytes | bytearray) -> str | None:

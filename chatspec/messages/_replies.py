@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from chatspec.errors import MessageError
-from chatspec.messages._json import Json, describe, encode, strip_call_artefacts
+from chatspec.messages._json import Json, describe, encode, list_keys, strip_call_artefacts
 from chatspec.messages._native import reader_of_reply
 from chatspec.messages._shape import CALL_TEXT_KEY, call_kind
 from chatspec.types import Usage
@@ -121,7 +121,8 @@ def refuse_other_apis(data: Json) -> None:
     """Keep a native response from being stored as a Chat message that no server takes."""
     if reader := reader_of_reply(data):
         way_out = f"chatspec.providers.{reader}.from_response"
-        raise MessageError(f"this is not a Chat completion: convert it with {way_out}.")
+        fault = f"this is not a Chat completion or message, but {list_keys(data)}."
+        raise MessageError(f"{fault} If it is another API's response, convert it with {way_out}.")
 
 
 def failure_of(choice: Json) -> str | None:

@@ -1,0 +1,146 @@
+"""The turns of ShareGPT and of chat templates, as Chat messages.
+
+What is given is never changed. What is malformed is passed on, for `pack` to name.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from chatspec.errors import MessageError
+from chatspec.messages._json import Json, copy_json, decode_at, describe, encode
+from chatspec.messages._media import with_images_as_parts
+from chatspec.messages._replies import made_id
+
+_ROLES = {
+    "system": "system",
+    "human": "user",
+    "user": "user",
+    "gpt": "assistant",
+    "chatgpt": "assistant",
+    "model": "assistant",
+    "assistant": "assistant",
+    "function_call": "assistant",
+    "observation": "tool",
+    "function_response": "tool",
+    "tool": "tool",
+}
+
+
+def as_chat_messages(turns: list[Any]) -> list[Any]:
+    """Return one message for each turn, with ids that pair the calls and their results."""
+    messages = []
+    for index, turn in enumerate(turns):
+        try:
+            messages.append(_message(turn) if isinstance(turn, dict) else turn)
+        except MessageError as error:
+            raise error.under(index) from None
+    if all(isinstance(message, dict) for message in messages):
+        _pair(messages)
+    return messages
+
+
+def _message(turn: Json) -> Json:
+    speaker, text_key = turn.get("role"), "content"
+    message = turn.copy()
+    if speaker is None and "from" in turn:
+        speaker = message.pop("from")
+        if not isinstance(speaker, str) or speaker not in _ROLES:
+            reason = f"expected one of {', '.join(_ROLES)}; got {describe(speaker)}."
+            raise MessageError(reason, "from")
+        if "content" not in turn:
+            text_key = "value"
+            if "value" not in turn:
+                raise MessageError('a turn with "from" needs a "value".')
+            message["content"] = message.pop("value")
+        message = {"role": speaker, **message}
+    if isinstance(speaker, str) and speaker in _ROLES:
+        message["role"] = _ROLES[speaker]
+    if speaker == "function_call" and not message.get("tool_calls"):
+        message["tool_calls"] = _calls_in(message.get("content"), text_key)
+        message["content"] = None
+    if isinstance(message.get("tool_calls"), list):
+        message["tool_calls"] = [_call(call) for call in message["tool_calls"]]
+    if message.get("role") == "tool" and _is_bare_value(message.get("content")):
+        message["content"] = _as_text(message["content"])
+    return with_images_as_parts(message) if "images" in message else message
+
+
+def _calls_in(value: Any, key: str) -> list[Any]:
+    calls = decode_at(value, key) if isinstance(value, str) else value
+    return calls if isinstance(calls, list) else [calls]
+
+
+def _call(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    call = given.copy()
+    if "name" in call and not call.keys() & {"function", "custom"}:
+        if "parameters" in call or "args" in call:  # Llama's and LangChain's words.
+            call.setdefault("arguments", call.pop("parameters" if "parameters" in call else "args"))
+        call["function"] = {key: call.pop(key) for key in ("name", "arguments") if key in call}
+        call["type"] = "function"
+    function = call.get("function")
+    if isinstance(function, dict) and isinstance(function.get("arguments"), (dict, list)):
+        call["function"] = {**function, "arguments": _as_text(function["arguments"])}
+    return call
+
+
+def _is_bare_value(content: Any) -> bool:
+    """Tell what a tool returned from Chat's content, which is text or parts."""
+    if isinstance(content, list):
+        return not all(isinstance(part, dict) and "type" in part for part in content)
+    return content is not None and not isinstance(content, str)
+
+
+def _as_text(value: Any) -> str:
+    return encode(copy_json(value)).decode()
+
+
+def _pair(messages: list[Json]) -> None:
+    """Fill in missing ids. Results answer calls by name if they have one, and else in order."""
+    waiting: list[Json] = []
+    results: dict[int, Json] = {}
+    for index, message in enumerate(messages):
+        if message.get("role") == "tool":
+            results[index] = message
+            continue
+        calls = message.get("tool_calls")
+        if results or not calls:
+            _answer(waiting, results)
+            waiting, results = [], {}
+        if isinstance(calls, list):
+            waiting += [call for call in calls if isinstance(call, dict)]
+    _answer(waiting, results)
+
+
+def _answer(calls: list[Json], results: dict[int, Json]) -> None:
+    if not results:
+        return
+    call_ids = [call.get("id") for call in calls]
+    result_ids = [result.get("tool_call_id") for result in results.values()]
+    waiting = [call for call in calls if call.get("id") is None or call["id"] not in result_ids]
+    # Results that name their tool choose first, so that the others cannot take their calls.
+    for index, result in sorted(results.items(), key=lambda item: not _tool_named_by(item[1])):
+        result_id, name = result.get("tool_call_id"), _tool_named_by(result)
+        if result_id is not None and result_id in call_ids:
+            continue
+        call = next((call for call in waiting if _may_answer(result, call)), None)
+        if call is not None:
+            waiting.remove(call)
+            call["id"] = call.get("id") or result_id or made_id(index, call.get("function"))
+            result["tool_call_id"] = call["id"]
+        elif result_id is None:
+            wanted = f"call of {describe(name)}" if name else "call"
+            raise MessageError(f"this result has no id, and no {wanted} is waiting for it.", index)
+
+
+def _tool_named_by(result: Json) -> Any:
+    return result.get("name") or result.get("tool_name")  # The second is Ollama's.
+
+
+def _may_answer(result: Json, call: Json) -> bool:
+    if result.get("tool_call_id") and call.get("id"):
+        return False
+    name, function = _tool_named_by(result), call.get("function")
+    return not name or not isinstance(function, dict) or function.get("name") == name
