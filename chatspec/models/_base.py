@@ -6,10 +6,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer
+from pydantic_core import SchemaSerializer, core_schema
 
 from chatspec.messages import Json
 
 View = TypeVar("View", bound="WireModel")
+
+_ANY_DATA = SchemaSerializer(core_schema.any_schema())
 
 
 class WireModel(BaseModel):
@@ -32,12 +35,13 @@ class WireModel(BaseModel):
     @model_serializer
     def _dump(self, info: SerializationInfo):  # type: ignore[no-untyped-def]  # A type would replace the schema.
         """Dump the wire dict, whatever class a field of type `Message` was declared with."""
+        wire = self.__chatspec_wire__()
+        if info.include is not None or info.exclude:
+            # Pydantic leaves the selection, which may be nested, to a model's own serializer.
+            selection: Json = {"include": info.include, "exclude": info.exclude}
+            wire = _ANY_DATA.to_python(wire, **selection)
         return {
-            key: value
-            for key, value in self.__chatspec_wire__().items()
-            if (info.include is None or key in info.include)
-            and key not in (info.exclude or ())
-            and not (info.exclude_none and value is None)
+            key: value for key, value in wire.items() if not (info.exclude_none and value is None)
         }
 
     def __chatspec_wire__(self) -> Json:

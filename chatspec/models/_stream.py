@@ -15,6 +15,10 @@ from chatspec.types import Completion
 _MESSAGE_MEMBERS = ("text", "reasoning", "parts", "run_tool_calls", "formatted")
 
 
+class _NoMessageYet(MessageError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` answers for a stream that is still unread."""
+
+
 class AssistantMessageStream:
     """Yields a reply's text under `for` or `async for`. Once read, it stands for the message.
 
@@ -78,18 +82,23 @@ class AssistantMessageStream:
     @property
     def message(self) -> AssistantMessage:
         """The finished message. Raises `MessageError` until the stream has been read."""
+        return self._finished(_NoMessageYet)
+
+    def _finished(self, error: type[MessageError]) -> AssistantMessage:
         if self._message is None:
             state = "failed" if self._failure else "has not been read to its end"
-            raise MessageError(f"the stream {state}. For the reply so far, use .completion().")
+            raise error(f"the stream {state}. For the reply so far, use .completion().")
         return self._message
 
     def __chatspec_wire__(self) -> Json:
-        return self.message.__chatspec_wire__()
+        return self._finished(MessageError).__chatspec_wire__()
 
     def __chatspec_facts__(self) -> ReplyFacts | None:
-        return self.message.__chatspec_facts__()
+        return self._finished(MessageError).__chatspec_facts__()
 
     def __getattr__(self, name: str) -> Any:
+        if name == "message":  # Python comes here when the property raises.
+            return self._finished(_NoMessageYet)
         is_known = name in AssistantMessage.model_fields or name in _MESSAGE_MEMBERS
         if name.startswith("_") or not (is_known or self._message is not None):
             raise AttributeError(name)

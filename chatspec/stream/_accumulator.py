@@ -204,6 +204,8 @@ class StreamAccumulator:
                 added = self._choices[index].add(choice)
                 if index == 0:
                     new = added if new is _NOTHING else Delta(*map(add, new, added))
+                if "usage" in choice and choice["usage"] and not data.get("usage"):
+                    self._set_field("usage", choice["usage"])
                 error = error or choice.get("error")
                 if not error and choice.get("finish_reason") == "error":
                     error = "it gave no reason."

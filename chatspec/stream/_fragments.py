@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from chatspec.errors import MessageError
@@ -18,8 +19,12 @@ from chatspec.messages import (
 
 MAX_INDEX = 65_535
 
-_ALWAYS_PIECES = {"arguments", "data", "transcript", "text", "summary", "content"}
 _LABELS = {"id", "type", "name", "format", *STREAM_LABELS}
+# Equal pieces may be text, as in "ha", "ha". Only the key can tell that they are a repeated label.
+_NAMES_A_LABEL = re.compile(
+    r"(^|[_.-])(id|type|kind|name|label|role|model|provider|status|phase|format|version)$",
+    re.IGNORECASE,
+)
 
 
 def fields_of(value: Any) -> Json:
@@ -66,7 +71,7 @@ def merged(key: str, pieces: list[Any]) -> Any:
     if kind is not str:
         return pieces[-1]
     filled = [piece for piece in pieces if piece] or [""]
-    is_label = key in _LABELS or (key not in _ALWAYS_PIECES and len(set(filled)) == 1)
+    is_label = key in _LABELS or (len(set(filled)) == 1 and _NAMES_A_LABEL.search(key))
     return filled[-1] if is_label else "".join(filled)
 
 
@@ -100,12 +105,32 @@ class Call:
     def is_followed_by(self, text: str) -> bool:
         """Tell whether `text` opens a second JSON object after this call's complete one."""
         closed = bool(self.text) and self.text[-1].endswith("}") and text.startswith("{")
-        return closed and len(self.text) < 10_000 and parse_object("".join(self.text)) is not None
+        return closed and len(self.text) < 10_000 and parse_object(self._joined()) is not None
+
+    def is_repeated_by(self, text: str) -> bool:
+        """Tell whether `text` is this call's complete arguments over again."""
+        if self.kind != "function" or not self.text:
+            return False
+        if not (text.rstrip().endswith("}") and self._ends_with_brace()):
+            return False
+        again = parse_object(text)
+        # Compared as text, since 1 == True.
+        return again is not None and repr(again) == repr(parse_object(self._joined()))
+
+    def _ends_with_brace(self) -> bool:
+        last = next((piece for piece in reversed(self.text) if piece.strip()), "")
+        return last.rstrip().endswith("}")
+
+    def _joined(self) -> str:
+        """Join the pieces, without the `{}` that some servers send before the real arguments."""
+        text = "".join(self.text)
+        has_placeholder = text.startswith("{}") and text[2:].lstrip().startswith("{")
+        return text[2:] if has_placeholder and self.kind == "function" else text
 
     def whole(self, finished: bool) -> Json:
         """Return the call. Arguments that never came are `{}` only if the reply is finished."""
         others: Json = merged("", self.others) if self.others else {}
-        text = "".join(self.text) if self.text or not finished else None
+        text = self._joined() if self.text or not finished else None
         body = {"name": self.name, CALL_TEXT_KEY[self.kind]: text, **others.pop(self.kind, {})}
         return {"id": self.id, "type": self.kind, self.kind: body, **others}
 
@@ -135,12 +160,14 @@ class Calls:
             text = encode(copy_json(text)).decode()
         index, call_id = fragment.get("index"), fragment.get("id")
         if name or call_id is not None or type(index) is not int or index not in self._by_index:
-            call = self._find(
-                None if index is None else checked_index(index),
-                "" if call_id is None else str(copy_json(call_id)),
-                expect(name or "", str, "name"),
-                text or "",
-            )
+            index = None if index is None else checked_index(index)
+            call_id = "" if call_id is None else str(copy_json(call_id))
+            name = expect(name or "", str, "name")
+            known = self._by_id.get((None, call_id))
+            if known and text and name in ("", known.name) and known.is_repeated_by(text):
+                call, text = known, ""
+            else:
+                call = self._find(index, call_id, name, text or "")
         else:
             call = self._by_index[None] = self._by_index[index]
         if is_custom:

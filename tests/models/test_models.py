@@ -143,3 +143,23 @@ def test_closing_a_stream_releases_its_source_and_leaves_no_message():
     assert list(source) == []
     with pytest.raises(StreamError, match="closed"):
         list(stream)
+
+
+@pytest.mark.parametrize("mode", ["python", "json"])
+def test_a_nested_selection_reaches_into_the_calls(mode):
+    [model] = unpack_messages(calling(call("a"), call("b")))
+    dumped = model.model_dump(mode=mode, exclude={"tool_calls": {"__all__": {"id", "type"}}})
+    assert dumped["tool_calls"] == [{"function": call()["function"]}] * 2
+    assert model.model_dump(mode=mode, exclude={"tool_calls": {0}}) == calling(call("b"))
+    dumped = model.model_dump(mode=mode, include={"tool_calls": {1: {"id"}}})
+    assert dumped == {"tool_calls": [{"id": "b"}]}
+
+
+@pytest.mark.parametrize("name", ["content", "text", "message"])
+def test_an_unread_stream_lacks_the_attributes_of_its_message(name):
+    stream = AssistantMessageStream(iter(CHUNKS))
+    assert not hasattr(stream, name)
+    with pytest.raises(MessageError, match="not been read"):
+        getattr(stream, name)
+    list(stream)
+    assert hasattr(stream, name)

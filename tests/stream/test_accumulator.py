@@ -215,3 +215,28 @@ def test_any_split_and_interleaving_accumulates_to_the_reply(words, calls, rng):
     assert got.get("tool_calls", []) == [
         call(f"c{n}", arguments="".join(one)) for n, one in enumerate(calls)
     ]
+
+
+@pytest.mark.parametrize(
+    ("later", "arguments"),
+    [
+        ([piece(0, arguments='{"a":'), piece(0, arguments="1}")], '{"a":1}'),
+        ([piece(0, "a", "f", "{}")], "{}"),
+        ([piece(0, arguments='{"a":1}'), piece(0, "a", "f", '{"a": 1}')], '{"a":1}'),
+        ([piece(0, arguments='{"a":1}'), piece(1, "a", "f", '{"a":1}')], '{"a":1}'),
+        ([piece(0, "a", "f", text) for text in ('{"a":', '{"a":1}', "}")], '{"a":{"a":1}}'),
+        ([piece(0, "a", "f", text) for text in ('{"a":1}', '{"a":2}')], '{"a":1}{"a":2}'),
+    ],
+)
+def test_a_placeholder_and_a_repeat_are_dropped_but_nothing_else(later, arguments):
+    got = message({"tool_calls": [piece(0, "a", "f", "{}"), *later]})
+    assert got == calling(call(arguments=arguments))
+
+
+def test_usage_inside_the_choice():
+    assert total({"choices": [{"delta": {"content": "a"}, "usage": USAGE}]})["usage"] == USAGE
+
+
+def test_equal_pieces_of_an_unknown_key_are_text_unless_it_names_a_label():
+    got = message(*[{"aside": "ha", "request_id": "r1"}] * 2)
+    assert (got["aside"], got["request_id"]) == ("haha", "r1")
