@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
 from chatspec.messages import encode, pack
+from chatspec.tools._result_data import is_builtin_data, is_flat_data, to_data
 
 
 class ToolContent(list[Any]):
@@ -24,26 +24,18 @@ def to_content(result: Any) -> Any:
     if isinstance(result, bytes):
         with suppress(UnicodeError):
             return result.decode()
-    data = to_jsonable_python(result, bytes_mode="base64", fallback=_simplify)
+    try:
+        if is_builtin_data(result):
+            return to_json(result, bytes_mode="base64", inf_nan_mode="strings").decode()
+        if is_flat_data(result):
+            return _write(to_jsonable_python(result, bytes_mode="base64"))
+    except Exception:  # Such as a cycle, which the walk mends in place.
+        pass
+    return _write(to_data(result))
+
+
+def _write(data: Any) -> str:
     try:
         return to_json(data, inf_nan_mode="strings").decode()
     except ValueError:  # The tool has run, so a cut emoji must not make it a failure.
         return encode(data).decode()
-
-
-def _simplify(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if hasattr(value, "keys") and hasattr(value, "__getitem__"):
-        return dict(value)
-    if isinstance(value, Iterable):
-        return list(value)
-    if code := getattr(type(value).__init__, "__code__", None):
-        # A plain class shows its constructor's arguments, so that nothing else in it can leak.
-        names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-        shown = [name for name in names if name[0] != "_" and hasattr(value, name)]
-        if shown:
-            return {name: getattr(value, name) for name in shown}
-    if str(value) == object.__repr__(value):
-        raise TypeError(f"a tool returned {type(value).__name__}, which has no JSON form")
-    return str(value)
