@@ -17,7 +17,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from io import IOBase
 from itertools import chain
 from types import SimpleNamespace
@@ -76,6 +76,7 @@ def is_flat_data(value: Any) -> bool:
     return _SCALARS.issuperset(map(type, chain.from_iterable(map(dict.values, records))))
 
 
+@lru_cache(maxsize=512)
 def _has_fields_in_dict(kind: type) -> bool:
     """Tell a dataclass or a model whose `__dict__` is all that will be written of it."""
     if hasattr(kind, "__mapper__") or not kind.__dictoffset__:
@@ -155,6 +156,9 @@ class _Walk:
         return self._object(value, declared)
 
     def _items(self, items: Any, declared: Declared) -> list[Any]:
+        with suppress(Exception):  # The walk below finds the item that is at fault.
+            if type(items) is list and is_flat_data(items):
+                return list(_dump(items))
         if self._depth == 1:
             kinds = set(map(type, items)) - {type(None)}
             if len(kinds) == 1:  # A list of one kind of thing is so many results.
@@ -258,7 +262,7 @@ def _survey(value: Any, declared: Declared, holders: dict[int, Declared], depth:
     if isinstance(value, dict):
         held = value.values()
     elif isinstance(value, _SEQUENCES):
-        held = value
+        held = () if is_flat_data(value) else value
     elif fields := getattr(kind, "__pydantic_fields__", getattr(kind, "__dataclass_fields__", ())):
         declared = declared_by(kind)
         _load(value, fields)
