@@ -59,6 +59,7 @@ from chatspec.messages._media import (
     media_body,
     sniff_base64,
     split_data_url,
+    with_images_as_parts,
 )
 from chatspec.messages._native import (
     FINISHED,
@@ -211,6 +212,7 @@ __all__ = [
     "split_data_url",
     "strip_call_artefacts",
     "text_of",
+    "with_images_as_parts",
     "with_prefix_changed",
     "write_dataset",
     "write_messages",

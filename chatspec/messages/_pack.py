@@ -8,7 +8,6 @@ from typing import Any, Protocol, TypeAlias, cast
 
 from chatspec.errors import MessageError
 from chatspec.messages._json import Json, copy_json, decode, describe, encode, list_keys
-from chatspec.messages._media import with_images_as_parts
 from chatspec.messages._replies import (
     ReplyFacts,
     clean_reply,
@@ -37,8 +36,7 @@ MessagesLike: TypeAlias = MessageLike | Iterable[MessageLike]
 def pack_messages(messages: MessagesLike) -> list[MessageParam]:
     """Return one message or many as validated copies in plain dicts.
 
-    A string is a user message. A dict is kept as given, unknown keys and nulls included,
-    except that Ollama's `images` become parts.
+    A string is a user message. A dict is kept as given, unknown keys and nulls included.
     Completions and SDK objects lose their SDK artefacts.
 
     >>> pack_messages(["Hi", {"role": "assistant", "content": None, "x_trace": 7}])
@@ -157,9 +155,6 @@ def _to_message(item: Any, role: str | None) -> tuple[Json, ReplyFacts | None]:
         refuse_other_apis(data)
     if data and not data.keys() & {"role", "content"}:
         raise MessageError(f'expected a message, with a "role"; got {list_keys(data)}.')
-    # What was saved is read back as it is, so that a stored thread always opens.
-    if role and "images" in data:
-        data = with_images_as_parts(data)
     is_mapping = type(item) is dict or isinstance(item, Mapping)
     from_sdk = not is_mapping and data.get("role") == "assistant"
     return clean_reply(data) if from_sdk else data, None

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from chatspec.errors import ConversionError
+from chatspec.errors import ConversionError, MessageError
 from chatspec.messages import (
     SYSTEM_ROLES,
     Json,
@@ -22,6 +22,7 @@ from chatspec.messages import (
     pack,
     parts_of,
     text_of,
+    with_images_as_parts,
 )
 from chatspec.providers._reading import at
 from chatspec.providers._rules import OR_DROP, Target
@@ -65,6 +66,8 @@ def walk(thread: Review, target: Target) -> tuple[list[Turn], list[Turn]]:
     for index, message in zip(thread.origins, messages, strict=True):
         if "provider_data" in message and not state.can_send(message, index):
             continue
+        if "images" in message:
+            message = _with_listed_images(message, index, target)
         role = message["role"]
         if role == "tool":
             state.add_result(message, index)
@@ -76,6 +79,14 @@ def walk(thread: Review, target: Target) -> tuple[list[Turn], list[Turn]]:
             state.add(Turn(role, message, index))
     state.flush_moved_media()
     return state.system, state.turns
+
+
+def _with_listed_images(message: Json, index: int, target: Target) -> Json:
+    try:
+        return with_images_as_parts(message)
+    except MessageError:
+        target.lose("images that are neither URLs nor base64", index, "images")
+        return {key: value for key, value in message.items() if key != "images"}
 
 
 class _Walk:

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+import chatspec
 from chatspec import MessageError, file_part, image_part, read_dataset, read_messages
 from chatspec.cli import main
 from chatspec.providers import NAMES, by_name
@@ -112,6 +113,14 @@ def test_an_indented_array_in_json_lines_is_named_once(tmp_path, capsys):
 @pytest.mark.parametrize("target", NAMES)
 def test_ollamas_images_reach_every_api(target):
     assert GIF in json.dumps(by_name(target).to_request([ASKED | {"images": [GIF]}]))
+
+
+def test_ollamas_images_are_stored_exactly_and_never_dropped_in_silence():
+    message = ASKED | {"images": ["cat.png"]}
+    state = chatspec.State([message])
+    assert state.messages == [message]
+    with pytest.raises(chatspec.ConversionError, match="images"):
+        state.window()
 
 
 def test_ollamas_images_become_parts_in_a_dataset(saved):
