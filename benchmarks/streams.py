@@ -98,6 +98,8 @@ def anthropic_job(size):
             }
             for n in range(size)
         ),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_stop"},
     ]
     objects = TypeAdapter(list[RawMessageStreamEvent]).validate_python(events)
 
