@@ -159,7 +159,7 @@ class _Walk:
         with suppress(Exception):  # The walk below finds the item that is at fault.
             if type(items) is list and is_flat_data(items):
                 return list(_dump(items))
-        if self._depth == 1:
+        if self._depth == 1 and not isinstance(items, tuple):  # A tuple is one record.
             kinds = set(map(type, items)) - {type(None)}
             if len(kinds) == 1:  # A list of one kind of thing is so many results.
                 declared = frozenset(kinds)
@@ -168,7 +168,10 @@ class _Walk:
     def _entries(self, entries: Any, declared: Declared) -> dict[str, Any]:
         data = {}
         for key, item in entries.items():
-            data[key if type(key) is str else self._key(key)] = self.data(item, declared)
+            name = key if type(key) is str else self._key(key)
+            if name in data:  # Keys that show only their class must not replace each other.
+                name = f"{name} ({len(data) + 1})"
+            data[name] = self.data(item, declared)
         return data
 
     def _key(self, key: Any) -> str:
@@ -198,14 +201,14 @@ class _Walk:
         if columns := column_names(type(value)):
             _load(value, columns)
             return self._attributes(value, constructor_names(type(value)) or columns)
+        if type(value) is SimpleNamespace:  # A dict by another name.
+            return self._attributes(value, [name for name in vars(value) if name[0] != "_"])
         if kind is None:
             return _text(value) if _is_ordered_value(value) else _class_name(value)
         if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):
             return self._entries(dict(value), declared_by(kind))
         if issubclass(kind, Iterable):
             return self._items(list(value), declared_by(kind))
-        if kind is SimpleNamespace:
-            return self._attributes(value, [name for name in vars(value) if name[0] != "_"])
         # Only the constructor's arguments are shown, so that nothing else in it can leak.
         if shown := self._attributes(value, constructor_names(kind)):
             return shown

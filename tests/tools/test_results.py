@@ -7,6 +7,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
 from chatspec import Tool, Toolbox
+from chatspec.tools._results import to_content
 from tests.build import call, calling
 
 
@@ -139,3 +140,12 @@ def test_database_rows_keep_names_after_a_commit():
         assert shown(session.execute(query)) == [{"a": 1, "b": 2}]
         assert shown(session.execute(query).mappings()) == [{"a": 1, "b": 2}]
     engine.dispose()
+
+
+def test_a_tuple_hides_a_handle_and_hidden_keys_stay_apart():
+    class Handle:
+        def __init__(self, password):
+            self.password = password
+
+    assert to_content((Handle("secret"), None)) == '["<Handle>",null]'
+    assert list(json.loads(to_content({Handle("a"): 1, Handle("b"): 2})).values()) == [1, 2]
