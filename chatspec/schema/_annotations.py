@@ -127,7 +127,10 @@ class Rewriter:
     def signature(self, target: Any, arguments: tuple[Any, ...] = ()) -> Signature:
         """Return a callable's signature, with every annotation ready for Pydantic."""
         if isinstance(target, type) and hasattr(target, "model_fields") and self._opens(target):
-            return self.finish(model_signature(target))
+            signature = self.finish(model_signature(target))
+            for parameter in signature.parameters:
+                parameter.fill = None  # The model fills in defaults, and knows that it did.
+            return signature
         return self.finish(read_signature(target, lambda cls: self._type_arguments(cls, arguments)))
 
     def finish(self, signature: Signature) -> Signature:

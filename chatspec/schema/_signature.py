@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, TypeAlias, cast
 
 from typing_extensions import Format, get_annotations, is_typeddict
 
@@ -16,6 +16,7 @@ from chatspec.errors import SchemaError
 from chatspec.messages import Json
 from chatspec.schema._call_info import CallInfo
 from chatspec.schema._docstrings import Doc, class_doc, parse_docstring
+from chatspec.schema._models import must_be_left_to
 from chatspec.schema._scope import Scope
 
 TypeArguments: TypeAlias = dict[Any, dict[Any, Any]]
@@ -216,6 +217,8 @@ def _typed_dict_keys(cls: Any, doc: Doc, type_arguments: TypeArguments) -> list[
 
 def model_signature(model: Any) -> Signature:
     """Read a Pydantic model like any other class, for one that Pydantic cannot describe alone."""
+    from pydantic import SkipValidation
+
     doc, scope = class_doc(model), Scope(model)
     has_aliases = any(info.validation_alias for info in model.model_fields.values())
     # Only if needed, since a subclass's own `model_validate` may not take these.
@@ -228,7 +231,8 @@ def model_signature(model: Any) -> Signature:
         field = copy(info)  # The model runs its own validators and factories, once.
         field.metadata, field.default_factory = [], None
         constraints = [item for item in info.metadata if not hasattr(item, "func")]
-        members = (info.annotation, field, *constraints)
+        unchecked = [cast(Any, SkipValidation)()] if must_be_left_to(model, info) else []
+        members = (info.annotation, field, *constraints, *unchecked)
         hint: Any = Annotated[members]
         parameter = Parameter(name, name, hint, scope, info.is_required())
         parameter.description = doc.fields.get(name, "")

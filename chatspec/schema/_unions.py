@@ -52,7 +52,27 @@ def tag_unions(root: Any, definitions: list[Any]) -> list[Fork]:
         tries = Counter(key for one in classes.values() for key in one if _holds_class(one[key]))
         if max(tries.values(), default=0) > 1:
             forks.append(Fork(_tag(union, choices, classes), tries))
+    for fields in records.values():
+        rivals = {key: _rival_holders(field) for key, field in fields.items()}
+        if max(rivals.values(), default=1) > 1:
+            forks.append(Fork(None, rivals))
     return forks
+
+
+def most_rivals(members: list[Any]) -> int:
+    """Return how many of a union's members one value may be tried as. A list is never an object."""
+    kinds = Counter((one[0] if type(one) is tuple else one)["type"] == "list" for one in members)
+    return max(kinds.values(), default=0)
+
+
+def _rival_holders(field: Json) -> int:
+    """No tag can choose between the members of `list[A] | list[B]`."""
+    most = 1
+    for node in nodes_in(field):
+        members = node["choices"] if node.get("type") == "union" else ()
+        holders = [one for one in members if type(one) is dict and one["type"] in ("list", "dict")]
+        most = max(most, most_rivals(list(filter(_holds_class, holders))))
+    return most
 
 
 def _fields_of(schema: Json) -> Json:
@@ -65,8 +85,8 @@ def _holds_class(field: Json) -> bool:
     return any(node.get("type") == "definition-ref" for node in nodes_in(field))
 
 
-def _values_of(field: Json | None) -> list[Any]:
-    schema = field["schema"] if field else {}
+def _values_of(field: Json) -> list[Any]:
+    schema = field["schema"]
     schema = schema["schema"] if schema.get("type") == "function-after" else schema
     return list(schema["expected"]) if schema.get("type") == "literal" else []
 
@@ -76,10 +96,12 @@ def _tag(union: Json, choices: list[Any], classes: dict[int, Json]) -> str | Non
     others = [choice for at, choice in enumerate(choices) if at not in classes]
     if any(choice["type"] not in (*_SCALARS, "list") for choice in others):
         return None  # Another member may take an object too.
-    for key in next(iter(classes.values())):
-        values = {at: _values_of(fields.get(key)) for at, fields in classes.items()}
-        by_tag = {str(value): choices[at] for at in values for value in values[at]}
-        if all(values.values()) and len(by_tag) == sum(map(len, values.values())):
+    for key in dict.fromkeys(key for fields in classes.values() for key in fields):
+        # A class without the key refuses any object that has it.
+        values = {at: _values_of(fields[key]) for at, fields in classes.items() if key in fields}
+        by_tag = {_spelt(value): choices[at] for at in values for value in values[at]}
+        are_distinct = len(by_tag) == sum(map(len, values.values()))
+        if len(values) > 1 and all(values.values()) and are_distinct:
             tagged = _chosen_by(key, by_tag | {_UNTAGGED: dict(union)})
             union.clear()
             union.update(tagged)
@@ -87,10 +109,14 @@ def _tag(union: Json, choices: list[Any], classes: dict[int, Json]) -> str | Non
     return None
 
 
+def _spelt(tag: object) -> str:
+    return str(int(tag) if type(tag) is float and tag.is_integer() else tag)
+
+
 def _chosen_by(key: str, choices: dict[Any, Any]) -> Any:
     def tag_of(value: Any) -> str:
         has_tag = isinstance(value, dict) and key in value
-        return str(value[key]) if has_tag and value[key] != _UNTAGGED else _UNTAGGED
+        return _spelt(value[key]) if has_tag else _UNTAGGED
 
     known = ", ".join(tag for tag in choices if tag != _UNTAGGED)
     message = f"{key} must be one of: {known}"

@@ -8,11 +8,12 @@ from pydantic_core import from_json
 
 _THINKING = re.compile(r"<(think|thinking)>")
 _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*(?:json\w*)?", re.IGNORECASE)
+_OBJECT = re.compile(r'\{\s*"')
 _STARTS_AS_JSON = re.compile(r'\{|"|\[\s*(?:[\[\]{"-]|true|false|null|\d[^\]]*$|$)')
 
 
 def json_in(text: str) -> str:
-    """Leave out a leading `<think>` block, and the prose around one fence. Two are left as is."""
+    """Leave out a leading `<think>` block, and the prose around one fence. Rivals stay."""
     text = text.strip()
     if text.startswith("{"):
         return text
@@ -21,13 +22,17 @@ def json_in(text: str) -> str:
     opening = None if _STARTS_AS_JSON.match(text) else _OPENING_FENCE.search(text)
     if opening is None:
         return text
-    fence, rest = opening[1], text[opening.end() :]
+    inside, after = _split_at_closing(text[opening.end() :], opening[1])
+    has_rival = _OPENING_FENCE.search(after) or _OBJECT.search(text[: opening.start()] + after)
+    return text if has_rival else inside.strip()
+
+
+def _split_at_closing(rest: str, fence: str) -> tuple[str, str]:
     # JSON has no raw line break in a string, so a fence that starts a line is not part of it.
     if closing := re.search(rf"\n[ \t]*{fence}+", rest):
-        has_another = _OPENING_FENCE.search(rest, closing.end())
-        return text if has_another else rest[: closing.start()].strip()
-    inside = rest.rpartition(fence)[0]
-    return (inside if _is_json(inside) else rest.rstrip(fence[0])).strip()
+        return rest[: closing.start()], rest[closing.end() :]
+    inside, _, after = rest.rpartition(fence)
+    return (inside, after) if _is_json(inside) else (rest.rstrip(fence[0]), "")
 
 
 def _is_json(text: str) -> bool:

@@ -5,10 +5,10 @@ import datetime
 import enum
 import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import AfterValidator, AliasPath, BaseModel, Field
 
 from chatspec import (
     OutputError,
@@ -80,7 +80,14 @@ def test_an_answer_is_found_in_prose_whole_or_so_far(reply):
     assert parse_partial(reply[: reply.index('"a ') + 2]) == {"text": "a"}
 
 
-@pytest.mark.parametrize("reply", ['```\n{"text": "a"}\n```\nor\n```\n{"text": "b"}\n```', "null"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '```\n{"text": "a"}\n```\nor\n```\n{"text": "b"}\n```',
+        '```\n{"text": "a"}\n```\nNo: {"text": "b"}',
+        "null",
+    ],
+)
 def test_two_fences_or_no_answer_stay_errors(reply):
     with pytest.raises(OutputError):
         parse_response(reply, Note)
@@ -100,6 +107,47 @@ def test_a_reply_that_follows_a_models_schema_is_valid():
 
     [parcel] = parse_response('{"parcels": [{"size": "s", "town": "Oslo", "kg": 2}]}', Van).parcels
     assert (parcel.size, parcel.town, parcel.weight) == (Size.SMALL, "Oslo", 2)
+
+
+@pytest.mark.parametrize("base", [(enum.Enum,), (str, enum.Enum)])
+def test_a_models_own_rules_apply_once_however_it_is_read(base):
+    kind = base[-1]("Kind", {"A": "a"}, type=base[0] if len(base) > 1 else None)
+
+    class Price(BaseModel, str_strip_whitespace=True):
+        kind_: Literal[kind.A]
+        cents: list[Annotated[int, AfterValidator(lambda whole: whole * 100)]]
+        code: str = Field(max_length=2)
+        count: int = 1
+
+    price = Tool(Price).call({"kind_": "a", "cents": [1], "code": " ab "})
+    assert price.model_dump(exclude_unset=True) == {"kind_": kind.A, "cents": [100], "code": "ab"}
+
+
+@dataclass
+class Leaf:
+    value: int
+
+
+@dataclass
+class Not:
+    op: Literal["not"]
+    of: "Leaf | Not | Must | list[Not] | str"
+
+
+@dataclass
+class Must:
+    op: Literal["must"]
+    of: "Leaf | Not | Must | str"
+    rest: "list[Not] | list[Must]" = ()
+
+
+def test_a_leaf_needs_no_tag_but_rival_lists_have_the_limit():
+    tree, lists = {"value": 1}, []
+    for _ in range(30):
+        tree, lists = {"op": "not", "of": tree}, [{"op": "must", "of": "x", "rest": lists}]
+    assert Tool(Not).call(tree).of.of.op == "not"
+    with pytest.raises(ToolCallError, match="nested too deeply"):
+        Tool(Must).call(lists[0])
 
 
 def test_a_table_class_is_validated():
