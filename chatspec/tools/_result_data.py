@@ -166,7 +166,7 @@ class _Walk:
         return [self.data(item, declared) for item in items]
 
     def _entries(self, entries: Any, declared: Declared) -> dict[str, Any]:
-        data = {}
+        data: dict[str, Any] = {}
         for key, item in entries.items():
             name = key if type(key) is str else self._key(key)
             if name in data:  # Keys that show only their class must not replace each other.
