@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from chatspec._core.drivers import Driver
+from chatspec._core.ids import call_key, new_id
 from chatspec.agent._asking import Asker
 from chatspec.agent._compaction import is_nearly_full, summary_params, summary_request
 from chatspec.agent._events import (
@@ -47,7 +48,6 @@ from chatspec.models import (
 from chatspec.models._messages import attach_facts
 from chatspec.providers._rules import Cache
 from chatspec.state import State
-from chatspec.state._entries import call_key, new_id
 from chatspec.state._session import Session
 from chatspec.state._window import Window
 from chatspec.thread import Budget

@@ -11,10 +11,11 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from chatspec._core.ids import index_of, new_id
 from chatspec.errors import StoreError, UsageError
 from chatspec.schema import CallInfo
 from chatspec.state._calls import Reply, last_reply
-from chatspec.state._entries import CLAIM, RELEASE, STOP, index_of, new_id, note_entry, result_entry
+from chatspec.state._entries import CLAIM, RELEASE, STOP, note_entry, result_entry
 from chatspec.state._log import Tail, steadily
 from chatspec.state._pauses import Pause, wait_note
 from chatspec.state._store import Entry

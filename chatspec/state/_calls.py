@@ -5,19 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from chatspec._core.ids import call_key, index_of, reply_id_of
 from chatspec.messages import Json
 from chatspec.schema import CallInfo
-from chatspec.state._entries import (
-    ASIDES,
-    CLAIM,
-    RELEASE,
-    REPLIES,
-    RESULT,
-    call_key,
-    index_of,
-    meta_of,
-    reply_id_of,
-)
+from chatspec.state._entries import ASIDES, CLAIM, RELEASE, REPLIES, RESULT, meta_of
 from chatspec.state._log import Mark, Tail
 from chatspec.state._pauses import Pauses
 from chatspec.state._store import UNBOUNDED, Entry

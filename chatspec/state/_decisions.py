@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from chatspec._core.ids import index_of
 from chatspec.errors import ConflictError, ToolError, UsageError
 from chatspec.messages import Json, result_for
 from chatspec.schema import WaitsFor
 from chatspec.state._calls import last_reply
-from chatspec.state._entries import APPROVAL, index_of, note_entry, result_entry, with_meta
+from chatspec.state._entries import APPROVAL, note_entry, result_entry, with_meta
 from chatspec.state._log import Log, Tail, steadily
 from chatspec.state._store import Entry
 from chatspec.tools._ledger import Result, failure

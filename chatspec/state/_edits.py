@@ -5,19 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
+from chatspec._core.ids import reply_id_of
 from chatspec.errors import ConflictError, UsageError
 from chatspec.messages import Json
 from chatspec.state._calls import Claims, last_reply
-from chatspec.state._entries import (
-    APPROVAL,
-    CLAIM,
-    QUESTIONS,
-    REPLIES,
-    RESULT,
-    SYSTEM,
-    note_entry,
-    reply_id_of,
-)
+from chatspec.state._entries import APPROVAL, CLAIM, QUESTIONS, REPLIES, RESULT, SYSTEM, note_entry
 from chatspec.state._log import Log, Rewritten, Tail, steadily
 from chatspec.state._pauses import wait_note
 from chatspec.state._store import ABSENT, Change, Entry

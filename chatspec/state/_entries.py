@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any, cast
 
 from typing_extensions import TypedDict
 
+from chatspec._core.ids import call_key, new_id
 from chatspec.errors import MessageError, StoreError
 from chatspec.messages import (
     SYSTEM_ROLES,
@@ -107,29 +107,9 @@ _META_TYPES = {
 }
 
 
-def new_id() -> str:
-    """Return an id that no other entry, version or token has."""
-    return os.urandom(8).hex()
-
-
 def now() -> int:
     """Return the microseconds since 1970."""
     return time.time_ns() // 1000
-
-
-def call_key(reply_id: str, index: int) -> str:
-    """Name one call for good. Its own id will not do, since providers repeat ids."""
-    return f"{reply_id}:{index}"
-
-
-def reply_id_of(key: str) -> str:
-    """Return the id of the reply that made a call."""
-    return key.rpartition(":")[0]
-
-
-def index_of(key: str) -> int:
-    """Return a call's index in its reply."""
-    return int(key.rpartition(":")[2])
 
 
 def kind_of(message: Json) -> str:

@@ -10,18 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from chatspec._core.ids import call_key, new_id
 from chatspec.errors import MessageError
 from chatspec.messages import Json, decode, encode, pack_parsed
-from chatspec.state._entries import (
-    CLAIM,
-    CORRECTION,
-    OTHER,
-    USER,
-    call_key,
-    kind_of,
-    new_id,
-    passed_calls,
-)
+from chatspec.state._entries import CLAIM, CORRECTION, OTHER, USER, kind_of, passed_calls
 from chatspec.state._store import Entry
 
 if TYPE_CHECKING:

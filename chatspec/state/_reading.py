@@ -5,17 +5,9 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from functools import cached_property
 
+from chatspec._core.ids import call_key, index_of, reply_id_of
 from chatspec.state._calls import Claims, closes_calls, withheld_in
-from chatspec.state._entries import (
-    ASIDES,
-    REPLIES,
-    RESULT,
-    USER,
-    call_key,
-    index_of,
-    meta_of,
-    reply_id_of,
-)
+from chatspec.state._entries import ASIDES, REPLIES, RESULT, USER, meta_of
 from chatspec.state._log import Tail
 from chatspec.state._pauses import Pauses
 from chatspec.state._store import Entry

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from chatspec._core.ids import reply_id_of
 from chatspec.messages import Json
 from chatspec.state._document import to_document
-from chatspec.state._entries import RESULT, message_entry, reply_id_of
+from chatspec.state._entries import RESULT, message_entry
 from chatspec.state._log import Tail
 from chatspec.state._reading import in_reading_order
 from chatspec.state._records import record_of, total_usage

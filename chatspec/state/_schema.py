@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from chatspec._core.ids import new_id
 from chatspec.errors import StoreError
 from chatspec.state._database import Cursor, Dialect, Statement
-from chatspec.state._entries import new_id
 from chatspec.state._migration import take_version_1_threads
 from chatspec.state._store import Entry, count_messages
 

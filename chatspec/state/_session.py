@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from chatspec._core.ids import call_key, index_of
 from chatspec.errors import ChatSpecError, ConflictError
 from chatspec.messages import Json, ReplyFacts, facts_of, only_choice
 from chatspec.schema import CallInfo
@@ -20,9 +21,7 @@ from chatspec.state._entries import (
     SPENT,
     USER,
     WAIT,
-    call_key,
     entries_for,
-    index_of,
     kind_of,
     message_entry,
     meta_of,

@@ -13,10 +13,11 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
+from chatspec._core.ids import new_id
 from chatspec.errors import StoreError, UsageError
 from chatspec.state import _schema as schema
 from chatspec.state._database import Cursor, Database, Statement
-from chatspec.state._entries import new_id, now
+from chatspec.state._entries import now
 from chatspec.state._postgres import PostgreSQL, is_psycopg
 from chatspec.state._sqlite import SQLite, connect, private_copy
 from chatspec.state._store import (

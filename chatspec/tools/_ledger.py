@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from functools import cached_property
 from typing import NamedTuple
 
 from chatspec._core.drivers import Where
+from chatspec._core.ids import call_key, new_id
 from chatspec.messages import Json, result_for
 from chatspec.schema import CallInfo
 from chatspec.types import Usage
@@ -42,11 +42,11 @@ class Ledger:
 
     @cached_property
     def _reply_id(self) -> str:
-        return os.urandom(8).hex()
+        return new_id()
 
     def key(self, index: int) -> str:
         """Name a call for good."""
-        return f"{self._reply_id}:{index}"
+        return call_key(self._reply_id, index)
 
     def decline(self, index: int, result: Result) -> Result | None:
         """Answer a call that will not start. Return None if it is not ours to answer."""

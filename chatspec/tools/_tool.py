@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 import re
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping
 from copy import deepcopy
@@ -14,6 +13,7 @@ from pydantic_core import to_json
 from typing_extensions import ParamSpec, TypedDict, TypeVar, Unpack
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, refuse_awaitable
+from chatspec._core.ids import new_id
 from chatspec.errors import SchemaError, ToolCallError, ToolError, UsageError
 from chatspec.messages import Json, copy_json, encode
 from chatspec.schema import (
@@ -238,7 +238,7 @@ class Tool(Generic[P, R]):
         values = self._parse(arguments)
         if not self._needs_call_info:
             return Invocation(values, context, None)
-        call = CallInfo("", self.name, self._shown(arguments, values), os.urandom(8).hex())
+        call = CallInfo("", self.name, self._shown(arguments, values), new_id())
         if await self._awaited(driver, call.arguments, context):
             raise self._cannot_wait()
         return Invocation(values, context, call)

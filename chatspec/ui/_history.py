@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from chatspec._core.ids import call_key
 from chatspec.messages import Json, call_name, parts_of, reasoning_of, refusal_of, text_of
 from chatspec.providers._media import media_in
 from chatspec.state import State
 from chatspec.state._calls import closes_calls
-from chatspec.state._entries import REPLIES, RESULT, USER, call_key, meta_of
+from chatspec.state._entries import REPLIES, RESULT, USER, meta_of
 from chatspec.state._log import Tail
 from chatspec.state._pauses import Pauses
 from chatspec.state._store import Entry

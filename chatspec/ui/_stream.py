@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import Any, overload
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, step_through
+from chatspec._core.ids import call_key
 from chatspec.agent._events import (
     DoneEvent,
     Event,
@@ -18,7 +19,6 @@ from chatspec.agent._events import (
     ToolWaitingEvent,
 )
 from chatspec.messages import FINISHED, OUT_OF_TOKENS, Json, call_name, encode, pack, refusal_of
-from chatspec.state._entries import call_key
 from chatspec.ui._calls import TOOL_FAILED, input_of, output_of
 
 HEADERS = MappingProxyType(
