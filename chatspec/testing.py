@@ -8,9 +8,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from chatspec._core.content import call_text
+from chatspec._core.json_data import Json, copy_json
+from chatspec._core.packing import pack, reply_message
+from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import MessageError, UsageError
-from chatspec.messages import CALL_TEXT_KEY, Json, call_text, copy_json, pack, reply_message
-from chatspec.thread import review
+from chatspec.thread._repair import review
 
 __all__ = ["ScriptedModel"]
 

@@ -11,18 +11,20 @@ from pydantic import BaseModel
 from typing_extensions import TypeVar, Unpack
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, step_through
+from chatspec._core.json_data import Json
+from chatspec._core.packing import MessagesLike
 from chatspec.agent._events import Event, Run
 from chatspec.agent._loop import Loop, Settings
 from chatspec.agent._sub_agent import as_tool
 from chatspec.agent._templates import read_text
 from chatspec.errors import UsageError
-from chatspec.messages import Json, MessagesLike
 from chatspec.models import AssistantMessage, AssistantMessageStream, FormattedAssistantMessage
 from chatspec.providers import Model, Overheads, by_name
 from chatspec.providers._rules import Cache
 from chatspec.state import State
-from chatspec.tools import Tool, as_toolbox
+from chatspec.tools import Tool
 from chatspec.tools._tool import ToolOptions
+from chatspec.tools._toolbox import as_toolbox
 from chatspec.types import Completion, MessageParam, ToolParam, Usage
 
 T = TypeVar("T", default=Any)

@@ -6,24 +6,19 @@ import inspect
 from collections.abc import AsyncGenerator, Callable
 from typing import TYPE_CHECKING, Any, cast
 
+from chatspec._core.content import reasoning_of, text_of
 from chatspec._core.drivers import Driver
+from chatspec._core.json_data import Json
+from chatspec._core.packing import as_params, pack
+from chatspec._core.replies import add_usage, failure_of, only_choice
 from chatspec.errors import OutputError
-from chatspec.messages import (
-    Json,
-    add_usage,
-    as_params,
-    failure_of,
-    only_choice,
-    pack,
-    reasoning_of,
-    text_of,
-)
 from chatspec.providers import by_name
 from chatspec.providers._adapter import Exchange
 from chatspec.providers._rules import Cache
 from chatspec.stream import Delta, StreamAccumulator
-from chatspec.thread import Review, review
-from chatspec.tools import Toolbox, offered_by
+from chatspec.thread._repair import Review, review
+from chatspec.tools import Toolbox
+from chatspec.tools._toolbox import offered_by
 from chatspec.types import Usage
 
 if TYPE_CHECKING:

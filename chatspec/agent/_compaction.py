@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from chatspec._core.json_data import Json
 from chatspec.agent._policy import after_calls
-from chatspec.messages import Json
 from chatspec.state._window import Window
-from chatspec.thread import Budget
+from chatspec.thread._budget import Budget
 from chatspec.thread._fit import fit
 
 _NEARLY_FULL = 0.85

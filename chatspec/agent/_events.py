@@ -9,8 +9,8 @@ from typing import Any, Generic, Literal, TypeAlias, cast
 from typing_extensions import TypeVar
 
 from chatspec._core.drivers import ASYNC
+from chatspec._core.replies import no_usage
 from chatspec.errors import OutputError
-from chatspec.messages import no_usage
 from chatspec.models import AssistantMessage, FormattedAssistantMessage, Message, ToolCall
 from chatspec.schema import CallInfo
 from chatspec.state import State

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from chatspec._core.drivers import Driver
 from chatspec._core.ids import call_key, new_id
+from chatspec._core.json_data import Json
+from chatspec._core.packing import pack
+from chatspec._core.replies import ReplyFacts, add_usage, facts_of, only_choice
 from chatspec.agent._asking import Asker
 from chatspec.agent._compaction import is_nearly_full, summary_params, summary_request
 from chatspec.agent._events import (
@@ -37,7 +40,6 @@ from chatspec.errors import (
     UsageError,
     require_choice,
 )
-from chatspec.messages import Json, ReplyFacts, add_usage, facts_of, only_choice, pack
 from chatspec.models import (
     AssistantMessage,
     AssistantMessageStream,
@@ -50,10 +52,10 @@ from chatspec.providers._rules import Cache
 from chatspec.state import State
 from chatspec.state._session import Session
 from chatspec.state._window import Window
-from chatspec.thread import Budget
-from chatspec.tools import as_toolbox, parse_response
+from chatspec.thread._budget import Budget
+from chatspec.tools import parse_response
 from chatspec.tools._ledger import Result
-from chatspec.tools._toolbox import runner_for
+from chatspec.tools._toolbox import as_toolbox, runner_for
 from chatspec.types import Usage
 
 if TYPE_CHECKING:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from chatspec.messages import Json, call_name, data_of, facts_of, only_choice
+from chatspec._core.content import call_name
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import data_of
+from chatspec._core.replies import facts_of, only_choice
 from chatspec.tools._ledger import Result, failure
 from chatspec.tools._withheld import is_refused, not_run, withheld_calls
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from chatspec._core.drivers import BLOCKING, Driver, finish
+from chatspec._core.native import OUT_OF_TOKENS
 from chatspec.errors import ToolError, UsageError
-from chatspec.messages import OUT_OF_TOKENS
 from chatspec.schema import Injected
-from chatspec.tools import Tool, as_toolbox, legal_name
+from chatspec.tools import Tool
+from chatspec.tools._definitions import legal_name
 from chatspec.tools._tool import Invocation, ToolOptions
+from chatspec.tools._toolbox import as_toolbox
 
 if TYPE_CHECKING:
     from chatspec.agent._agent import Agent

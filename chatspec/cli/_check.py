@@ -7,11 +7,12 @@ from argparse import Namespace
 from contextlib import nullcontext
 from typing import BinaryIO
 
+from chatspec._core.json_data import Json, encode
 from chatspec.cli._input import Conversation, conversations, is_database
 from chatspec.cli._output import say
 from chatspec.errors import MessageError, UsageError
-from chatspec.messages import Json, encode, is_json_lines, replacing
-from chatspec.thread import Review, review
+from chatspec.messages._files import is_json_lines, replacing
+from chatspec.thread._repair import Review, review
 
 
 def run(options: Namespace) -> int:

@@ -9,21 +9,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from chatspec._core.json_data import Json, decode
+from chatspec._core.packing import is_body, pack_parsed
 from chatspec.errors import MessageError, UsageError
-from chatspec.messages import (
-    Json,
-    decode,
+from chatspec.messages._examples import holds_examples, is_example, read_example
+from chatspec.messages._files import (
     examples_in,
-    holds_examples,
-    is_body,
-    is_example,
     is_json_lines,
     located,
     numbered_lines,
     pack_line,
-    pack_parsed,
     parse_line,
-    read_example,
 )
 
 if TYPE_CHECKING:

@@ -6,18 +6,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from chatspec._core.content import call_name, call_text, reasoning_of
+from chatspec._core.json_data import Json
+from chatspec._core.layout import laid_out
+from chatspec._core.media import split_data_url
+from chatspec._core.native import reasoning_in
 from chatspec.cli._input import conversations
 from chatspec.cli._output import say, warn
 from chatspec.errors import MessageError
-from chatspec.messages import (
-    Json,
-    call_name,
-    call_text,
-    laid_out,
-    reasoning_in,
-    reasoning_of,
-    split_data_url,
-)
 
 if TYPE_CHECKING:
     from chatspec.state import Record

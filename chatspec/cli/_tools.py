@@ -15,7 +15,7 @@ from typing import Any
 
 from chatspec.cli._output import say_json
 from chatspec.errors import UsageError
-from chatspec.schema import CHAT_STRICT
+from chatspec.schema._dialects import CHAT_STRICT
 from chatspec.tools import Tool, Toolbox, ToolInterface
 
 

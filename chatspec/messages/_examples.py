@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from chatspec._core.json_data import Json, copy_json, decode_at, describe, list_keys
+from chatspec._core.packing import pack
 from chatspec.errors import MessageError
-from chatspec.messages._json import Json, copy_json, decode_at, describe, list_keys
-from chatspec.messages._pack import pack
-from chatspec.messages._turns import as_chat_messages
+from chatspec.messages._sharegpt import as_chat_messages
 
 ARRAY_IN_LINES = "this is one JSON array, not JSON Lines. Give the file a name that ends in .json."
 

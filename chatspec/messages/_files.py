@@ -13,10 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeAlias, TypeVar
 
+from chatspec._core.json_data import Json, copy_json, decode, describe, encode, not_utf8
+from chatspec._core.packing import MessagesLike, as_params, is_body, pack, pack_parsed
 from chatspec.errors import LocatedError, MessageError, UsageError, require_choice
 from chatspec.messages._examples import ARRAY_IN_LINES, holds_examples, is_example, read_example
-from chatspec.messages._json import Json, copy_json, decode, describe, encode, not_utf8
-from chatspec.messages._pack import MessagesLike, as_params, is_body, pack, pack_parsed
 from chatspec.types import MessageParam
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer
 from pydantic_core import SchemaSerializer, core_schema
 
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 
 View = TypeVar("View", bound="WireModel")
 

@@ -8,17 +8,11 @@ from typing import Any, Generic, Literal, TypeAlias
 from pydantic import Field, field_validator
 from typing_extensions import TypeVar
 
+from chatspec._core.content import reasoning_of, text_of
+from chatspec._core.json_data import Json, copy_json, encode
+from chatspec._core.packing import MessagesLike, pack
+from chatspec._core.replies import ReplyFacts
 from chatspec.errors import ToolCallError
-from chatspec.messages import (
-    Json,
-    MessagesLike,
-    ReplyFacts,
-    copy_json,
-    encode,
-    pack,
-    reasoning_of,
-    text_of,
-)
 from chatspec.models._base import WireModel, viewer
 from chatspec.models._parts import Part, parts_in
 
@@ -81,7 +75,7 @@ class ToolCall(WireModel):
     @property
     def arguments(self) -> dict[str, Any]:
         """The arguments, parsed. Raises `ToolCallError` if they are not a JSON object."""
-        from chatspec.schema import read_object
+        from chatspec.schema._slips import read_object
 
         arguments = read_object(self.raw_arguments)
         if arguments is None:
@@ -218,7 +212,7 @@ class AssistantMessage(Message):
 
     def run_tool_calls(self, tools: Iterable[Any], *, context: Any = None) -> list[ToolMessage]:
         """Run this message's calls with a `Toolbox` or a list of tools, and return the results."""
-        from chatspec.tools import as_toolbox
+        from chatspec.tools._toolbox import as_toolbox
 
         answers = as_toolbox(tools).run(self, context=context)
         return [

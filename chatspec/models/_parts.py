@@ -5,19 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from chatspec.messages import (
-    Json,
+from chatspec._core.content import (
     call_name,
     call_text,
-    copy_json,
-    is_reasoning_part,
-    laid_out,
     parse_object,
     parts_of,
-    reasoning_in,
     reasoning_of,
     text_of,
 )
+from chatspec._core.json_data import Json, copy_json
+from chatspec._core.layout import laid_out
+from chatspec._core.native import is_reasoning_part, reasoning_in
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from typing import Any, cast
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, step_through
+from chatspec._core.json_data import Json
+from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError, StreamError
-from chatspec.messages import Json, ReplyFacts
 from chatspec.models._messages import AssistantMessage, unpack_messages
 from chatspec.stream import StreamAccumulator
 from chatspec.types import Completion

@@ -16,7 +16,7 @@ from chatspec.providers._names import NAMES, ProviderName, by_name
 from chatspec.providers._request import Request
 from chatspec.providers._rules import OnLoss, Rules
 from chatspec.providers._walk import Turn
-from chatspec.thread import Overheads
+from chatspec.thread._tokens import Overheads
 
 if TYPE_CHECKING:
     from chatspec.providers import anthropic, bedrock, chat, gemini, mcp, responses

@@ -6,10 +6,11 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from chatspec._core.json_data import Json
+from chatspec._core.packing import MessagesLike, pack
 from chatspec.errors import UsageError
-from chatspec.messages import Json, MessagesLike, pack
 from chatspec.providers._format import Format, read_stream, write_request
-from chatspec.thread import Review, review
+from chatspec.thread._repair import Review, review
 from chatspec.types import Completion
 
 _CONVERTED = ("tools", "tool_choice", "parallel_tool_calls", "response_format", "on_loss", "cache")

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any
 
-from chatspec.messages import CACHE_KEYS, Binding, Json, native_blocks, needs_binding
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import CACHE_KEYS, Binding, native_blocks, needs_binding
 
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 

@@ -6,11 +6,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from chatspec._core.json_data import Json, copy_json, describe
+from chatspec._core.provider_data import check_provider_data, data_of
 from chatspec.errors import ConversionError, MessageError, require_choice
-from chatspec.messages import Json, check_provider_data, copy_json, data_of, describe
 from chatspec.providers._reading import at
 from chatspec.providers._rules import Target
-from chatspec.tools import Tool, offered_by, read_definition, source_format
+from chatspec.tools import Tool
+from chatspec.tools._definitions import read_definition
+from chatspec.tools._output import source_format
+from chatspec.tools._toolbox import offered_by
 
 
 @dataclass(slots=True)

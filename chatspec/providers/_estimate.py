@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from chatspec.messages import MessagesLike, pack
+from chatspec._core.packing import MessagesLike, pack
 from chatspec.providers._format import Format, variant_of
 from chatspec.providers._names import ProviderName, by_name
 from chatspec.thread._tokens import NO_OVERHEADS, fixed_tokens, thread_tokens

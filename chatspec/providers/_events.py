@@ -6,10 +6,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from chatspec._core.content import call_name, call_text
+from chatspec._core.json_data import Json
+from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import MessageError, StreamError
-from chatspec.messages import CALL_TEXT_KEY, Json, call_name, call_text
 from chatspec.providers._reading import GAP, at, plain
-from chatspec.stream import WHOLE_MESSAGE
+from chatspec.stream._accumulator import WHOLE_MESSAGE
 from chatspec.types import Completion
 
 

@@ -8,14 +8,16 @@ from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, cast
 
+from chatspec._core.json_data import Json
+from chatspec._core.packing import MessagesLike, pack
+from chatspec._core.provider_data import Binding, needs_binding
 from chatspec.errors import ConversionError, UsageError
-from chatspec.messages import Binding, Json, MessagesLike, needs_binding, pack
 from chatspec.providers._events import Events
 from chatspec.providers._reading import as_completion, at, plain
 from chatspec.providers._request import Request
 from chatspec.providers._rules import Cache, OnLoss, Rules
-from chatspec.stream import pipe
-from chatspec.thread import Review, review
+from chatspec.stream._pipe import pipe
+from chatspec.thread._repair import Review, review
 from chatspec.types import Completion
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 
 MAX_MARKS = 4
 _LONG = "1h"

@@ -5,17 +5,17 @@ from __future__ import annotations
 import base64
 from typing import NamedTuple
 
-from chatspec.messages import (
-    Json,
-    data_of,
+from chatspec._core.json_data import Json
+from chatspec._core.media import (
     data_url,
-    file_link_in,
     guess_media_type,
     is_url,
     media_body,
     sniff_base64,
     split_data_url,
 )
+from chatspec._core.native import file_link_in
+from chatspec._core.provider_data import data_of
 
 _TEXT_TYPES = ("text/", "application/json", "application/xml")
 

@@ -9,24 +9,13 @@ from typing import Any, NamedTuple, cast
 
 from pydantic_core import to_jsonable_python
 
+from chatspec._core.json_data import Json, NoJSONForm, copy_json, describe, dump_sdk, encode
+from chatspec._core.layout import checksum
+from chatspec._core.media import AUDIO_FORMATS, data_url
+from chatspec._core.packing import pack, reply_message
+from chatspec._core.provider_data import ProviderData, Slot, attach
+from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import ChatSpecError, LocatedError, MessageError
-from chatspec.messages import (
-    AUDIO_FORMATS,
-    CALL_TEXT_KEY,
-    Json,
-    NoJSONForm,
-    ProviderData,
-    Slot,
-    attach,
-    checksum,
-    copy_json,
-    data_url,
-    describe,
-    dump_sdk,
-    encode,
-    pack,
-    reply_message,
-)
 from chatspec.types import Completion
 
 GAP = "\n\n"

@@ -5,26 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from chatspec._core.content import parts_of
+from chatspec._core.json_data import Json, copy_json
+from chatspec._core.layout import NO_SLOT, Piece, laid_out, new_piece
+from chatspec._core.native import is_reasoning_part
+from chatspec._core.provider_data import data_of
 from chatspec.errors import ConversionError, SchemaError, require_choice
-from chatspec.messages import (
-    NO_SLOT,
-    Json,
-    Piece,
-    copy_json,
-    data_of,
-    is_reasoning_part,
-    laid_out,
-    new_piece,
-    parts_of,
-)
 from chatspec.providers._definitions import Choice, Definition, ToolReader, read_format
 from chatspec.providers._media import media_in
 from chatspec.providers._rules import Cache, OnLoss, Rules, Target
 from chatspec.providers._size import within_size
 from chatspec.providers._walk import Turn, walk
-from chatspec.schema import CHAT_STRICT, Dialect, mend, to_dialect
-from chatspec.thread import Review
-from chatspec.tools import with_portable_properties
+from chatspec.schema._dialects import CHAT_STRICT, Dialect, to_dialect
+from chatspec.schema._mend import mend
+from chatspec.thread._repair import Review
+from chatspec.tools._definitions import with_portable_properties
 
 _SPOKEN = ("text", "refusal")
 

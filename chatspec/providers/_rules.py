@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import ProviderData, data_of
 from chatspec.errors import ConversionError, require_choice
-from chatspec.messages import Json, ProviderData, data_of
-from chatspec.schema import Dialect
+from chatspec.schema._dialects import Dialect
 from chatspec.thread._tokens import NO_OVERHEADS, Overheads
-from chatspec.tools import portable_name
+from chatspec.tools._definitions import portable_name
 
 OnLoss: TypeAlias = Literal["raise", "drop"]
 Cache: TypeAlias = bool | Literal["auto"]

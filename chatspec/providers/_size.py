@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from chatspec.messages import Json, encode, opens_turn, with_prefix_changed
+from chatspec._core.content import opens_turn
+from chatspec._core.json_data import Json, encode
+from chatspec._core.provider_data import with_prefix_changed
 from chatspec.providers._media import media_in
 from chatspec.providers._rules import Target
-from chatspec.thread import Review
+from chatspec.thread._repair import Review
 
 _ROOM_FOR_THE_THREAD = 0.9  # The rest is for tools, escapes and the API's own spelling.
 

@@ -10,23 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from chatspec._core.content import SYSTEM_ROLES, parts_of, text_of
+from chatspec._core.json_data import Json, encode
+from chatspec._core.packing import pack
+from chatspec._core.provider_data import data_of, holds_compaction
+from chatspec._core.replies import is_blank, made_id
 from chatspec.errors import ConversionError, MessageError
-from chatspec.messages import (
-    SYSTEM_ROLES,
-    Json,
-    data_of,
-    encode,
-    holds_compaction,
-    is_blank,
-    made_id,
-    pack,
-    parts_of,
-    text_of,
-    with_images_as_parts,
-)
+from chatspec.messages._media import with_images_as_parts
 from chatspec.providers._reading import at
 from chatspec.providers._rules import OR_DROP, Target
-from chatspec.thread import Review, review
+from chatspec.thread._repair import Review, review
 
 EMPTY = "(empty)"
 _SYSTEM_MARK = "[SYSTEM]: "

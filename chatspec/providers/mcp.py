@@ -7,22 +7,17 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, cast
 
+from chatspec._core.content import parts_of, text_of
+from chatspec._core.json_data import Json, copy_json, encode
+from chatspec._core.packing import MessageLike, pack
+from chatspec._core.provider_data import attach, data_of
 from chatspec.errors import ConversionError, MessageError, SchemaError, ToolError
-from chatspec.messages import (
-    Json,
-    MessageLike,
-    attach,
-    copy_json,
-    data_of,
-    encode,
-    pack,
-    parts_of,
-    text_of,
-)
 from chatspec.providers._media import media_in
 from chatspec.providers._reading import at, inline_part, listed, rest, simplest
-from chatspec.schema import Walker, to_dialect
-from chatspec.tools import Tool, ToolContent, legal_name, read_definition
+from chatspec.schema._dialects import to_dialect
+from chatspec.schema._walk import Walker
+from chatspec.tools import Tool, ToolContent
+from chatspec.tools._definitions import legal_name, read_definition
 from chatspec.tools._tool import Approval
 from chatspec.types import ToolMessageParam, ToolParam
 

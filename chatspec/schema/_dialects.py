@@ -8,8 +8,8 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal, NamedTuple
 
+from chatspec._core.json_data import Json, copy_json
 from chatspec.errors import SchemaError
-from chatspec.messages import Json, copy_json
 from chatspec.schema._mend import JSON_TYPES, mend_type, require_wrapper, unknown_type
 from chatspec.schema._walk import Place, Walker, refs_in, types_of
 

@@ -10,8 +10,8 @@ import pydantic_core
 from pydantic import TypeAdapter
 from pydantic_core import core_schema
 
+from chatspec._core.json_data import Json, copy_json
 from chatspec.errors import SchemaError
-from chatspec.messages import Json, copy_json
 from chatspec.schema._annotations import UNIONS, Definition
 from chatspec.schema._generator import (
     FIXED_MODULES,

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
+from chatspec._core.json_data import Json, copy_json
 from chatspec.errors import SchemaError
-from chatspec.messages import Json, copy_json
 from chatspec.schema._docstrings import class_doc, tidy_text
 from chatspec.schema._metadata import UNSUPPORTED, text_in
 from chatspec.schema._signature import Signature

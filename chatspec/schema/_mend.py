@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from chatspec._core.json_data import Json
 from chatspec.errors import SchemaError
-from chatspec.messages import Json
 from chatspec.schema._walk import SUBSCHEMA_KEYWORDS, children_of, types_of
 
 JSON_TYPES = frozenset(("object", "array", "string", "number", "integer", "boolean", "null"))

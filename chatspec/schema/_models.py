@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 from chatspec.schema._unions import most_rivals, nodes_in
 
 

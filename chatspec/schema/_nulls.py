@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from chatspec._core.json_data import Json
 from chatspec.errors import MessageError, SchemaError
-from chatspec.messages import Json
 from chatspec.schema._walk import resolve, types_of
 
 

@@ -13,8 +13,8 @@ from typing import Any, get_args, get_origin
 from pydantic import TypeAdapter
 from pydantic_core import ValidationError, from_json, to_json
 
+from chatspec._core.json_data import MAX_DEPTH, Json, copy_json, describe
 from chatspec.errors import MessageError, SchemaError, ToolCallError
-from chatspec.messages import MAX_DEPTH, Json, copy_json, describe
 from chatspec.schema._annotations import Rewriter
 from chatspec.schema._call_info import CallInfo
 from chatspec.schema._engine import adapter_for, signature_schema, type_schema

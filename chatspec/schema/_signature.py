@@ -12,8 +12,8 @@ from typing import Annotated, Any, TypeAlias, cast
 
 from typing_extensions import Format, get_annotations, is_typeddict
 
+from chatspec._core.json_data import Json
 from chatspec.errors import SchemaError
-from chatspec.messages import Json
 from chatspec.schema._call_info import CallInfo
 from chatspec.schema._docstrings import Doc, class_doc, parse_docstring
 from chatspec.schema._models import must_be_left_to

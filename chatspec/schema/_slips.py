@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from chatspec.messages import Json, copy_json, encode, parse_object
+from chatspec._core.content import parse_object
+from chatspec._core.json_data import Json, copy_json, encode
 from chatspec.schema._nulls import branches_of, item_schema, property_schema
 from chatspec.schema._walk import types_of
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import core_schema
 
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 
 MOST_TRIES = 5000  # Of any one value: twelve levels of two members that share a key.
 _UNTAGGED = "(no tag)"

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from chatspec._core.json_data import MAX_DEPTH, Json, describe
 from chatspec.errors import SchemaError
-from chatspec.messages import MAX_DEPTH, Json, describe
 
 MAX_NODES = 100_000
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 from chatspec.state._entries import ALIAS, REPLIES, USER, meta_of, note_entry
 from chatspec.state._log import Log, Tail, steadily
 from chatspec.state._store import Change, Entry

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from chatspec._core.ids import call_key, index_of, reply_id_of
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 from chatspec.schema import CallInfo
 from chatspec.state._entries import ASIDES, CLAIM, RELEASE, REPLIES, RESULT, meta_of
 from chatspec.state._log import Mark, Tail

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from chatspec._core.ids import index_of
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import result_for
 from chatspec.errors import ConflictError, ToolError, UsageError
-from chatspec.messages import Json, result_for
-from chatspec.schema import WaitsFor
+from chatspec.schema._call_info import WaitsFor
 from chatspec.state._calls import last_reply
 from chatspec.state._entries import APPROVAL, note_entry, result_entry, with_meta
 from chatspec.state._log import Log, Tail, steadily

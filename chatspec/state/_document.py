@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from chatspec._core.json_data import Json, copy_json, decode, describe, encode
 from chatspec.errors import MessageError, StoreError
-from chatspec.messages import Json, copy_json, decode, describe, encode, pack_example
+from chatspec.messages._files import pack_example
 from chatspec.state._edits import without_holders
 from chatspec.state._entries import (
     MESSAGE_KINDS,

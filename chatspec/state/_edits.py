@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import partial
 
 from chatspec._core.ids import reply_id_of
+from chatspec._core.json_data import Json
 from chatspec.errors import ConflictError, UsageError
-from chatspec.messages import Json
 from chatspec.state._calls import Claims, last_reply
 from chatspec.state._entries import APPROVAL, CLAIM, QUESTIONS, REPLIES, RESULT, SYSTEM, note_entry
 from chatspec.state._log import Log, Rewritten, Tail, steadily

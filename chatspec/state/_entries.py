@@ -9,17 +9,12 @@ from typing import Any, cast
 
 from typing_extensions import TypedDict
 
+from chatspec._core.content import SYSTEM_ROLES
 from chatspec._core.ids import call_key, new_id
+from chatspec._core.json_data import Json, decode, describe, encode
+from chatspec._core.provider_data import holds_compaction
+from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError, StoreError
-from chatspec.messages import (
-    SYSTEM_ROLES,
-    Json,
-    ReplyFacts,
-    decode,
-    describe,
-    encode,
-    holds_compaction,
-)
 from chatspec.state._store import Entry
 from chatspec.tools._ledger import Result
 from chatspec.tools._withheld import withheld_calls

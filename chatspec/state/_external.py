@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from chatspec._core.content import parts_of, refusal_of, text_of
+from chatspec._core.json_data import Json
+from chatspec._core.packing import pack
 from chatspec.errors import MessageError
-from chatspec.messages import Json, pack, parts_of, refusal_of, text_of
 
 _MEDIA = ("image_url", "input_audio", "file")
 

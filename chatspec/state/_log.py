@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 from weakref import ref
 
 from chatspec._core.drivers import Where
+from chatspec._core.json_data import Json, decode
+from chatspec._core.packing import pack_parsed
 from chatspec.errors import MessageError, StoreError
-from chatspec.messages import Json, decode, pack_parsed
 from chatspec.state._entries import MESSAGE_KINDS, NOTE_KINDS
 from chatspec.state._memory import MemoryStore
 from chatspec.state._store import (

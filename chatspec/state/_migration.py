@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from chatspec._core.ids import call_key, new_id
+from chatspec._core.json_data import Json, decode, encode
+from chatspec._core.packing import pack_parsed
 from chatspec.errors import MessageError
-from chatspec.messages import Json, decode, encode, pack_parsed
 from chatspec.state._entries import CLAIM, CORRECTION, OTHER, USER, kind_of, passed_calls
 from chatspec.state._store import Entry
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from chatspec.messages import Json
-from chatspec.schema import CallInfo, WaitsFor, parse_arguments
+from chatspec._core.json_data import Json
+from chatspec.schema import CallInfo
+from chatspec.schema._call_info import WaitsFor
+from chatspec.schema._shape import parse_arguments
 from chatspec.state._entries import APPROVAL, WAIT, Meta, meta_of, note_entry
 from chatspec.state._store import Entry
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any, cast
 
-from chatspec.messages import Json, add_usage, no_usage
+from chatspec._core.json_data import Json
+from chatspec._core.replies import add_usage, no_usage
 from chatspec.state._entries import meta_of
 from chatspec.state._store import Entry
 from chatspec.types import MessageParam, Usage

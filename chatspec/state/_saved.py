@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from chatspec._core.ids import reply_id_of
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 from chatspec.state._document import to_document
 from chatspec.state._entries import RESULT, message_entry
 from chatspec.state._log import Tail
@@ -14,7 +14,7 @@ from chatspec.state._records import record_of, total_usage
 from chatspec.state._settings import Settings
 from chatspec.state._state import State
 from chatspec.state._store import Entry
-from chatspec.thread import Review
+from chatspec.thread._repair import Review
 
 
 class SavedThread:

@@ -7,8 +7,8 @@ from functools import partialmethod, reduce
 from operator import getitem
 from typing import Any, TypeAlias
 
+from chatspec._core.json_data import Json, copy_json
 from chatspec.errors import ConflictError
-from chatspec.messages import Json, copy_json
 
 Changer: TypeAlias = Callable[[Callable[[Json], object]], None]
 """Applies an edit to the stored settings, atomically."""

@@ -7,8 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 from chatspec._core.ids import call_key, index_of
+from chatspec._core.json_data import Json
+from chatspec._core.replies import ReplyFacts, facts_of, only_choice
 from chatspec.errors import ChatSpecError, ConflictError
-from chatspec.messages import Json, ReplyFacts, facts_of, only_choice
 from chatspec.schema import CallInfo
 from chatspec.state._batch import open_calls
 from chatspec.state._calls import Reply, closes_calls, last_reply, running_calls
@@ -36,7 +37,7 @@ from chatspec.state._state import State
 from chatspec.state._store import Entry
 from chatspec.state._summaries import last_to_cover, newest_summary, read_summary, summary_note
 from chatspec.state._window import Window, tail_for, window_of
-from chatspec.thread import Budget
+from chatspec.thread._budget import Budget
 from chatspec.tools._ledger import Ledger, Result
 
 

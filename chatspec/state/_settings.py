@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from chatspec._core.json_data import Json, copy_json, decode, describe, encode
 from chatspec.errors import MessageError, StoreError
-from chatspec.messages import Json, copy_json, decode, describe, encode
 from chatspec.state._log import Log, Tail
 
 

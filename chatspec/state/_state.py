@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 from typing_extensions import Self
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
+from chatspec._core.json_data import Json
+from chatspec._core.packing import MessageLike, MessagesLike, as_params, pack
+from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError
-from chatspec.messages import Json, MessageLike, MessagesLike, ReplyFacts, as_params, pack
 from chatspec.providers import Format, OnLoss, ProviderName, by_name
 from chatspec.providers._format import variant_of, write_request
 from chatspec.schema import CallInfo
@@ -38,9 +40,10 @@ from chatspec.state._sight import Sight, Sights, require_length
 from chatspec.state._store import Change, Entry, Order, Store, checked_id
 from chatspec.state._summaries import last_to_cover, read_summary, summary_note
 from chatspec.state._window import Window, tail_for, window_of
-from chatspec.thread import Budget, Review
-from chatspec.tools import OnError, as_toolbox, offered_by
-from chatspec.tools._toolbox import runner_for
+from chatspec.thread._budget import Budget
+from chatspec.thread._repair import Review
+from chatspec.tools._runner import OnError
+from chatspec.tools._toolbox import as_toolbox, offered_by, runner_for
 from chatspec.types import MessageParam, ToolCallParam, ToolMessageParam, Usage
 
 if TYPE_CHECKING:

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from chatspec._core.json_data import Json
+from chatspec._core.layout import answer_of
+from chatspec._core.native import FINISHED
+from chatspec._core.packing import pack
+from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError, RefusalError, TruncatedError, UsageError
-from chatspec.messages import FINISHED, Json, ReplyFacts, answer_of, pack
 from chatspec.state._entries import (
     ANSWER,
     QUESTIONS,

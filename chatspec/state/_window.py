@@ -11,7 +11,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
-from chatspec.messages import Json, with_prefix_changed
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import with_prefix_changed
 from chatspec.state import _pins as pins
 from chatspec.state._calls import running_calls
 from chatspec.state._entries import CORRECTION, REPLY, RESULT
@@ -20,8 +21,9 @@ from chatspec.state._reading import Reading
 from chatspec.state._settings import Settings
 from chatspec.state._store import Entry
 from chatspec.state._summaries import newest_summary
-from chatspec.thread import Budget, review
+from chatspec.thread._budget import Budget
 from chatspec.thread._fit import Excerpt, Fit, fit
+from chatspec.thread._repair import review
 
 _FIRST_PAGE = 64
 _CHARS_PER_TOKEN = 5  # Of stored JSON, erring high so that one stretch is usually enough.

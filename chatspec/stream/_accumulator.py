@@ -7,19 +7,18 @@ from contextlib import contextmanager
 from operator import add
 from typing import Any, NamedTuple, cast
 
-from chatspec.errors import MessageError, StreamError, UsageError
-from chatspec.messages import (
+from chatspec._core.json_data import Json, copy_json
+from chatspec._core.native import (
     REASONING_KEYS,
     REASONING_LIST_KEY,
-    Json,
-    copy_json,
     extras_of_chunk,
     is_other_apis_event,
     is_reasoning_part,
     reasoning_in,
     reasoning_part,
-    reply_message,
 )
+from chatspec._core.packing import reply_message
+from chatspec.errors import MessageError, StreamError, UsageError
 from chatspec.stream._fragments import (
     Calls,
     checked_index,

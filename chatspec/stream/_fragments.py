@@ -5,17 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from chatspec._core.content import parse_object
+from chatspec._core.json_data import Json, copy_json, describe, encode
+from chatspec._core.native import STREAM_LABELS, is_reasoning_fragment
+from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import MessageError
-from chatspec.messages import (
-    CALL_TEXT_KEY,
-    STREAM_LABELS,
-    Json,
-    copy_json,
-    describe,
-    encode,
-    is_reasoning_fragment,
-    parse_object,
-)
 
 MAX_INDEX = 65_535
 

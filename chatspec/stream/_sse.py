@@ -6,8 +6,8 @@ import codecs
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from typing import Any, overload
 
+from chatspec._core.json_data import decode
 from chatspec.errors import MessageError, StreamError
-from chatspec.messages import decode
 from chatspec.stream._pipe import pipe
 
 MAX_EVENT_CHARS = 64 * 2**20

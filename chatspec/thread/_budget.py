@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from chatspec._core.json_data import Json, copy_json, encode
 from chatspec.errors import BudgetError, UsageError
-from chatspec.messages import Json, copy_json, encode
 from chatspec.thread._tokens import NO_OVERHEADS, Overheads, fixed_tokens, thread_tokens
 
 SMALLEST_CACHE = 2048

@@ -15,12 +15,11 @@ from collections.abc import Container, Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
-from chatspec.messages import (
-    SYSTEM_ROLES,
-    Json,
+from chatspec._core.content import SYSTEM_ROLES, opens_turn
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import (
     answers_earlier_block,
     holds_compaction,
-    opens_turn,
     with_prefix_changed,
 )
 from chatspec.thread._budget import Budget

@@ -8,8 +8,11 @@ from typing import Any, TypeAlias
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from chatspec.messages import Json, data_of, encode, is_blank, parse_object
-from chatspec.schema import read_object
+from chatspec._core.content import parse_object
+from chatspec._core.json_data import Json, encode
+from chatspec._core.provider_data import data_of
+from chatspec._core.replies import is_blank
+from chatspec.schema._slips import read_object
 
 Report: TypeAlias = Callable[[str, str, str], None]
 """Takes a problem's code, what is wrong, and what repair does about it."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from chatspec.messages import Json, parts_of
+from chatspec._core.content import parts_of
+from chatspec._core.json_data import Json
 from chatspec.thread._budget import Budget
 
 RESULT_ROLES = ("tool", "function")

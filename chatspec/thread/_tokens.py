@@ -6,19 +6,13 @@ import string
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from chatspec.messages import (
-    OPAQUE_KEYS,
-    Json,
-    call_name,
-    call_text,
-    copy_json,
-    data_of,
-    encode,
-    media_body,
-    native_blocks,
-    reasoning_of,
-)
-from chatspec.tools import Tool, offered_by
+from chatspec._core.content import call_name, call_text, reasoning_of
+from chatspec._core.json_data import Json, copy_json, encode
+from chatspec._core.media import media_body
+from chatspec._core.native import OPAQUE_KEYS
+from chatspec._core.provider_data import data_of, native_blocks
+from chatspec.tools import Tool
+from chatspec.tools._toolbox import offered_by
 
 _PER_MESSAGE, _PER_CALL, _PER_TOOL, _TOOLS_PREAMBLE = 8, 8, 4, 60
 _MEDIA = {"image_url": 1600, "input_audio": 2000, "file": 3000}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from chatspec.messages import MessagesLike, as_params, pack
+from chatspec._core.packing import MessagesLike, as_params, pack
 from chatspec.thread._budget import Budget
 from chatspec.thread._fit import fit
 from chatspec.types import MessageParam

@@ -7,8 +7,9 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
+from chatspec._core.json_data import Json, copy_json, describe
+from chatspec._core.provider_data import check_provider_data
 from chatspec.errors import MessageError, SchemaError
-from chatspec.messages import Json, check_provider_data, copy_json, describe
 
 _LEGAL = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _PORTABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

@@ -7,9 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from chatspec._core.json_data import Json
 from chatspec.errors import SchemaError, UsageError
-from chatspec.messages import Json
-from chatspec.schema import CallInfo, InvalidJSON, drop_nulls, parse_arguments, required_keys
+from chatspec.schema import CallInfo
+from chatspec.schema._nulls import drop_nulls, required_keys
+from chatspec.schema._shape import InvalidJSON, parse_arguments
 
 
 class ToolInterface(ABC):

@@ -10,20 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, get_origin, ov
 
 from pydantic_core import from_json
 
+from chatspec._core.content import refusal_of
+from chatspec._core.json_data import Json, copy_json
+from chatspec._core.layout import answer_of
+from chatspec._core.native import OUT_OF_TOKENS
+from chatspec._core.packing import MessageLike, pack
+from chatspec._core.replies import facts_of, failure_of, only_choice
 from chatspec.errors import OutputError, RefusalError, SchemaError, ToolCallError, TruncatedError
-from chatspec.messages import (
-    OUT_OF_TOKENS,
-    Json,
-    MessageLike,
-    answer_of,
-    copy_json,
-    facts_of,
-    failure_of,
-    only_choice,
-    pack,
-    refusal_of,
-)
-from chatspec.schema import CHAT_STRICT, WRAPPER_KEY, InvalidJSON, Shape, to_dialect, without_slips
+from chatspec.schema._dialects import CHAT_STRICT, to_dialect
+from chatspec.schema._shape import WRAPPER_KEY, InvalidJSON, Shape
+from chatspec.schema._slips import without_slips
 from chatspec.tools._definitions import choose_name
 from chatspec.tools._fences import json_in
 from chatspec.types import JSONSchemaFormat

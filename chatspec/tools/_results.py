@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic_core import to_json, to_jsonable_python
 
-from chatspec.messages import encode, pack
+from chatspec._core.json_data import encode
+from chatspec._core.packing import pack
 from chatspec.tools._result_data import is_builtin_data, is_flat_data, to_data
 
 

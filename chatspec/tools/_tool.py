@@ -14,22 +14,16 @@ from typing_extensions import ParamSpec, TypedDict, TypeVar, Unpack
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, refuse_awaitable
 from chatspec._core.ids import new_id
+from chatspec._core.json_data import Json, copy_json, encode
 from chatspec.errors import SchemaError, ToolCallError, ToolError, UsageError
-from chatspec.messages import Json, copy_json, encode
-from chatspec.schema import (
-    CHAT_STRICT,
-    CallInfo,
-    InvalidJSON,
-    Shape,
-    WaitsFor,
-    mend,
-    parse_arguments,
-    read_object,
-    tidy_text,
-    to_dialect,
-    unwrap,
-    without_slips,
-)
+from chatspec.schema import CallInfo
+from chatspec.schema._call_info import WaitsFor
+from chatspec.schema._dialects import CHAT_STRICT, to_dialect
+from chatspec.schema._docstrings import tidy_text
+from chatspec.schema._mend import mend
+from chatspec.schema._shape import InvalidJSON, Shape, parse_arguments
+from chatspec.schema._signature import unwrap
+from chatspec.schema._slips import read_object, without_slips
 from chatspec.tools._coerced import coerced
 from chatspec.tools._definitions import choose_name, portable_property, read_definition
 from chatspec.tools._hand_written import HandWritten, ToolInterface, instantiate

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
+from chatspec._core.json_data import Json, copy_json
+from chatspec._core.packing import MessageLike, pack
+from chatspec._core.replies import ReplyFacts
 from chatspec.errors import require_choice
-from chatspec.messages import Json, MessageLike, ReplyFacts, copy_json, pack
 from chatspec.tools._definitions import is_providers_own, portable_name
 from chatspec.tools._ledger import Ledger
 from chatspec.tools._runner import Hook, OnError, Runner

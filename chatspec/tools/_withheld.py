@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from chatspec.messages import (
-    FINISHED,
-    Json,
-    ReplyFacts,
-    call_text,
-    data_of,
-    parse_object,
-    refusal_of,
-)
+from chatspec._core.content import call_text, parse_object, refusal_of
+from chatspec._core.json_data import Json
+from chatspec._core.native import FINISHED
+from chatspec._core.provider_data import data_of
+from chatspec._core.replies import ReplyFacts
 
 
 def not_run(reason: str) -> str:

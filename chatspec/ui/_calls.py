@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from chatspec.messages import Json, call_text, parse_object
+from chatspec._core.content import call_text, parse_object
+from chatspec._core.json_data import Json
 
 TOOL_FAILED = "The tool did not succeed."
 """The error's own text is for the model. It may have come from an exception."""

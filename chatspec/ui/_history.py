@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from chatspec._core.content import call_name, parts_of, reasoning_of, refusal_of, text_of
 from chatspec._core.ids import call_key
-from chatspec.messages import Json, call_name, parts_of, reasoning_of, refusal_of, text_of
+from chatspec._core.json_data import Json
 from chatspec.providers._media import media_in
 from chatspec.state import State
 from chatspec.state._calls import closes_calls

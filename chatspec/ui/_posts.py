@@ -6,18 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
+from chatspec._core.content import parts_of
+from chatspec._core.json_data import Json, decode, describe
+from chatspec._core.media import AUDIO_FORMATS
+from chatspec._core.packing import pack
 from chatspec.errors import ConflictError, MessageError, ToolError, UsageError
-from chatspec.messages import (
-    AUDIO_FORMATS,
-    Json,
-    audio_part,
-    decode,
-    describe,
-    file_part,
-    image_part,
-    pack,
-    parts_of,
-)
+from chatspec.messages import audio_part, file_part, image_part
 from chatspec.schema import CallInfo
 from chatspec.state import State
 from chatspec.state._aliases import Turn, add_alias, find_turn, last_turn

@@ -8,8 +8,12 @@ from contextlib import aclosing
 from types import MappingProxyType
 from typing import Any, overload
 
+from chatspec._core.content import call_name, refusal_of
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, step_through
 from chatspec._core.ids import call_key
+from chatspec._core.json_data import Json, encode
+from chatspec._core.native import FINISHED, OUT_OF_TOKENS
+from chatspec._core.packing import pack
 from chatspec.agent._events import (
     DoneEvent,
     Event,
@@ -18,7 +22,6 @@ from chatspec.agent._events import (
     ToolEndEvent,
     ToolWaitingEvent,
 )
-from chatspec.messages import FINISHED, OUT_OF_TOKENS, Json, call_name, encode, pack, refusal_of
 from chatspec.ui._calls import TOOL_FAILED, input_of, output_of
 
 HEADERS = MappingProxyType(

@@ -10,7 +10,8 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from chatspec import MessageError, dump_messages, load_messages, pack_messages, unpack_messages
-from chatspec.messages import MAX_DEPTH, checksum, laid_out
+from chatspec._core.json_data import MAX_DEPTH
+from chatspec._core.layout import checksum, laid_out
 from tests.build import call, calling, chunk, completion, json_values, result, valid_threads
 
 ODD = [

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from chatspec.messages import Binding, Json, data_of, needs_binding
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import Binding, data_of, needs_binding
 from chatspec.providers._binding import bind_to_prefix, tools_digest
 from chatspec.providers._format import Format, call_with_keywords
 from chatspec.providers._rules import Rules
@@ -14,7 +15,7 @@ from chatspec.providers.anthropic._events import AnthropicEvents
 from chatspec.providers.anthropic._prefix import SentPrefix
 from chatspec.providers.anthropic._schemas import PROPERTY_PATTERN, STRICT
 from chatspec.providers.anthropic._writer import write
-from chatspec.thread import Overheads
+from chatspec.thread._tokens import Overheads
 
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request"]
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from chatspec.messages import Json, needs_its_prefix
+from chatspec._core.json_data import Json
+from chatspec._core.native import needs_its_prefix
 
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from chatspec.messages import Json, parse_object
+from chatspec._core.content import parse_object
+from chatspec._core.json_data import Json
 from chatspec.providers._events import Events
 from chatspec.providers._reading import plain, rest
 from chatspec.providers.anthropic._blocks import SERVER_CALLS
-from chatspec.stream import checked_index, fields_of
+from chatspec.stream._fragments import checked_index, fields_of
 
 
 class AnthropicEvents(Events):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from chatspec.messages import Json, needs_its_prefix
+from chatspec._core.json_data import Json
+from chatspec._core.native import needs_its_prefix
 from chatspec.providers._marks import MAX_MARKS, keep_legal, turns_to_mark
 from chatspec.providers._rules import Cache
 from chatspec.providers.anthropic._blocks import is_blank_text

@@ -8,7 +8,8 @@ from __future__ import annotations
 from hashlib import blake2b
 from typing import Any
 
-from chatspec.messages import Binding, Json, encode
+from chatspec._core.json_data import Json, encode
+from chatspec._core.provider_data import Binding
 from chatspec.providers._binding import digest, extend_prefix, tools_digest, without_cache_marks
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import base64
 from typing import Any
 
-from chatspec.messages import Json, attach
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import attach
 from chatspec.providers._reading import (
     Reply,
     StopReasons,

@@ -1,6 +1,6 @@
 """What Claude's schemas may say, here and on Bedrock."""
 
-from chatspec.schema import CHAT_STRICT, Dialect
+from chatspec.schema._dialects import CHAT_STRICT, Dialect
 
 PROPERTY_PATTERN = r"[A-Za-z0-9_.-]{1,64}"
 STRICT = Dialect(

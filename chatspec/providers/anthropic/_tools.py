@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 from chatspec.providers._binding import tools_digest
 from chatspec.providers._definitions import Choice, Definition, only_allowed
 from chatspec.providers._reading import rest

@@ -5,17 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 from itertools import takewhile
 
-from chatspec.messages import (
-    Json,
-    Piece,
-    ProviderData,
-    as_written,
-    data_of,
-    is_edited,
-    native_blocks,
-    needs_its_prefix,
-    parse_object,
-)
+from chatspec._core.content import parse_object
+from chatspec._core.json_data import Json
+from chatspec._core.layout import Piece, as_written, is_edited
+from chatspec._core.native import needs_its_prefix
+from chatspec._core.provider_data import ProviderData, data_of, native_blocks
 from chatspec.providers._marks import lifetime_asked_for
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._reading import rest

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 from chatspec.providers._format import Format, call_with_keywords
 from chatspec.providers._reading import at, rest
 from chatspec.providers._rules import Rules
@@ -18,7 +18,7 @@ from chatspec.providers.anthropic._schemas import PROPERTY_PATTERN, STRICT
 from chatspec.providers.bedrock._events import BedrockEvents
 from chatspec.providers.bedrock._reader import read_reply, read_request, with_base64
 from chatspec.providers.bedrock._writer import fits_in_result, write
-from chatspec.thread import Overheads
+from chatspec.thread._tokens import Overheads
 
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request", "to_sdk"]
 

@@ -7,11 +7,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from chatspec.messages import Json, parse_object
+from chatspec._core.content import parse_object
+from chatspec._core.json_data import Json
 from chatspec.providers._events import Events
 from chatspec.providers._reading import rest
 from chatspec.providers.bedrock._reader import is_server_run, with_base64
-from chatspec.stream import checked_index
+from chatspec.stream._fragments import checked_index
 
 
 @dataclass

@@ -6,7 +6,8 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-from chatspec.messages import MAX_DEPTH, Json, attach, decode, encode
+from chatspec._core.json_data import MAX_DEPTH, Json, decode, encode
+from chatspec._core.provider_data import attach
 from chatspec.providers._reading import (
     Reply,
     StopReasons,

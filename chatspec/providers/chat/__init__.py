@@ -13,7 +13,7 @@ from chatspec.providers._rules import Rules
 from chatspec.providers.chat._reader import ChatEvents, read_reply, read_request, to_data
 from chatspec.providers.chat._servers import ANY_SERVER, SERVERS, Server
 from chatspec.providers.chat._writer import write
-from chatspec.schema import CHAT_STRICT
+from chatspec.schema._dialects import CHAT_STRICT
 
 __all__ = [
     "FORMAT",

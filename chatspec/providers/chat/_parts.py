@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from chatspec.messages import (
-    AUDIO_FORMATS,
-    SYSTEM_ROLES,
-    Json,
-    data_of,
-    file_link_in,
-    filename_for,
-    media_body,
-)
+from chatspec._core.content import SYSTEM_ROLES
+from chatspec._core.json_data import Json
+from chatspec._core.media import AUDIO_FORMATS, filename_for, media_body
+from chatspec._core.native import file_link_in
+from chatspec._core.provider_data import data_of
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._reading import rest
 from chatspec.providers.chat._servers import Server

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields
 
 from chatspec.errors import UsageError
-from chatspec.thread import Overheads
+from chatspec.thread._tokens import Overheads
 
 _ANY_TEMPLATE = Overheads(request=170, tools=420)
 

@@ -5,15 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from chatspec.messages import (
-    CALL_TEXT_KEY,
-    Json,
-    is_blank,
-    parts_of,
-    refusal_of,
-    strip_call_artefacts,
-    text_of,
-)
+from chatspec._core.content import parts_of, refusal_of, text_of
+from chatspec._core.json_data import Json, strip_call_artefacts
+from chatspec._core.replies import is_blank
+from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.providers._definitions import Choice, Definition, only_allowed
 from chatspec.providers._reading import named_choice, rest
 from chatspec.providers._request import Request

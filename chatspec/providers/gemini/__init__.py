@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from chatspec.messages import Json
+from chatspec._core.json_data import Json
 from chatspec.providers._format import Format
 from chatspec.providers._reading import rest
 from chatspec.providers._rules import Rules
@@ -14,8 +14,8 @@ from chatspec.providers.gemini._events import GeminiEvents
 from chatspec.providers.gemini._reader import read_reply, read_request
 from chatspec.providers.gemini._spelling import in_rest_spelling
 from chatspec.providers.gemini._writer import fits_in_result, write
-from chatspec.schema import Dialect
-from chatspec.thread import Overheads
+from chatspec.schema._dialects import Dialect
+from chatspec.thread._tokens import Overheads
 
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request", "to_sdk"]
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from itertools import groupby
 from typing import Any
 
-from chatspec.messages import Json, encode
+from chatspec._core.json_data import Json, encode
 from chatspec.providers._events import Events
 from chatspec.providers._reading import rest
 from chatspec.providers.gemini._reader import call_id_of, is_server_run
 from chatspec.providers.gemini._spelling import in_rest_spelling
-from chatspec.stream import checked_index
+from chatspec.stream._fragments import checked_index
 
 _OWN_KEYS = ("candidates", "promptFeedback", "usageMetadata")
 

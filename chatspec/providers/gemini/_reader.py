@@ -6,8 +6,10 @@ from collections import defaultdict, deque
 from itertools import accumulate
 from typing import Any
 
+from chatspec._core.json_data import Json, encode
+from chatspec._core.provider_data import attach
+from chatspec._core.replies import made_id
 from chatspec.errors import MessageError
-from chatspec.messages import Json, attach, encode, made_id
 from chatspec.providers._reading import (
     Reply,
     StopReasons,

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from chatspec.messages import MAX_DEPTH, Json, copy_json
+from chatspec._core.json_data import MAX_DEPTH, Json, copy_json
 from chatspec.providers._reading import plain
-from chatspec.schema import Place, Walker, children_of
+from chatspec.schema._walk import Place, Walker, children_of
 
 _USERS_OWN = {"args", "response", "partMetadata", "labels", "default", "example"}
 _SDK_ONLY = {"parsed", "sdkHttpResponse", "automaticFunctionCallingHistory"}

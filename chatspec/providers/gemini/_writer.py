@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from chatspec.messages import Json, data_of, parse_object, parts_of
+from chatspec._core.content import parse_object, parts_of
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import data_of
 from chatspec.providers._definitions import Choice, Definition
 from chatspec.providers._media import media_in
 from chatspec.providers._reading import rest

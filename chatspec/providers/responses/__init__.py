@@ -8,8 +8,8 @@ from chatspec.providers.responses._client_calls import handler_name
 from chatspec.providers.responses._events import ResponsesEvents
 from chatspec.providers.responses._reader import CONTINUED_BY, read_reply, read_request
 from chatspec.providers.responses._writer import write
-from chatspec.schema import CHAT_STRICT
-from chatspec.thread import Overheads
+from chatspec.schema._dialects import CHAT_STRICT
+from chatspec.thread._tokens import Overheads
 
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request"]
 

@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from typing import Any
 
+from chatspec._core.content import parts_of, text_of
+from chatspec._core.json_data import Json, decode, encode
+from chatspec._core.provider_data import data_of
 from chatspec.errors import MessageError
-from chatspec.messages import Json, data_of, decode, encode, parts_of, text_of
 from chatspec.providers._media import media_in
 from chatspec.providers._reading import rest
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from chatspec.messages import CALL_TEXT_KEY, Json
+from chatspec._core.json_data import Json
+from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.providers._events import Events
 from chatspec.providers._reading import plain, rest
 from chatspec.providers.responses._reader import CALL_KINDS, ends_commentary, is_commentary
-from chatspec.stream import checked_index, fields_of
+from chatspec.stream._fragments import checked_index, fields_of
 
 
 class ResponsesEvents(Events):

@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-from chatspec.messages import (
-    CALL_TEXT_KEY,
-    Json,
-    ProviderData,
-    attach,
-    call_text,
-    parse_object,
-    split_data_url,
-)
+from chatspec._core.content import call_text, parse_object
+from chatspec._core.json_data import Json
+from chatspec._core.media import split_data_url
+from chatspec._core.provider_data import ProviderData, attach
+from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.providers._reading import (
     Reply,
     StopReasons,

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from chatspec._core.json_data import Json, describe, encode, list_keys, strip_call_artefacts
+from chatspec._core.native import reader_of_reply
+from chatspec._core.shape import CALL_TEXT_KEY, call_kind
 from chatspec.errors import MessageError
-from chatspec.messages._json import Json, describe, encode, list_keys, strip_call_artefacts
-from chatspec.messages._native import reader_of_reply
-from chatspec.messages._shape import CALL_TEXT_KEY, call_kind
 from chatspec.types import Usage
 
 _DROPPED_WHEN_BLANK = ("annotations", "tool_calls", "refusal", "audio", "function_call")

@@ -6,9 +6,8 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeAlias, cast
 
-from chatspec.errors import MessageError
-from chatspec.messages._json import Json, copy_json, decode, describe, encode, list_keys
-from chatspec.messages._replies import (
+from chatspec._core.json_data import Json, copy_json, describe, list_keys
+from chatspec._core.replies import (
     ReplyFacts,
     clean_reply,
     complete_calls,
@@ -17,7 +16,9 @@ from chatspec.messages._replies import (
     only_choice,
     refuse_other_apis,
 )
-from chatspec.messages._shape import check_shape, copy_if_plain
+from chatspec._core.shape import check_shape
+from chatspec._core.usual import copy_if_plain
+from chatspec.errors import MessageError
 from chatspec.types import MessageParam
 
 
@@ -31,28 +32,6 @@ class _OwnObject(Protocol):
 
 MessageLike: TypeAlias = str | Mapping[str, Any] | _SDKObject | _OwnObject
 MessagesLike: TypeAlias = MessageLike | Iterable[MessageLike]
-
-
-def pack_messages(messages: MessagesLike) -> list[MessageParam]:
-    """Return one message or many as validated copies in plain dicts.
-
-    A string is a user message. A dict is kept as given, unknown keys and nulls included.
-    Completions and SDK objects lose their SDK artefacts.
-
-    >>> pack_messages(["Hi", {"role": "assistant", "content": None, "x_trace": 7}])
-    [{'role': 'user', 'content': 'Hi'}, {'role': 'assistant', 'content': None, 'x_trace': 7}]
-    """
-    return as_params(pack(messages))
-
-
-def dump_messages(messages: MessagesLike) -> str:
-    """Return messages as a JSON array, which `load_messages` reads back exactly."""
-    return encode(pack(messages)).decode()
-
-
-def load_messages(text: str | bytes) -> list[MessageParam]:
-    """Read a JSON array of messages, one message, a completion or a saved request body."""
-    return as_params(pack_parsed(decode(text)))
 
 
 def as_params(messages: list[Json]) -> list[MessageParam]:

@@ -10,9 +10,9 @@ from typing import Any, Literal, cast
 
 from typing_extensions import TypedDict
 
+from chatspec._core.json_data import Json, describe
+from chatspec._core.native import earlier_block_id, is_compaction, needs_its_prefix
 from chatspec.errors import MessageError
-from chatspec.messages._json import Json, describe
-from chatspec.messages._native import earlier_block_id, is_compaction, needs_its_prefix
 
 CACHE_KEYS = ("prompt_cache_breakpoint", "cache_control")
 

@@ -16,9 +16,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
-from chatspec.messages._content import parts_of, text_of
-from chatspec.messages._json import Json
-from chatspec.messages._provider_data import Slot, data_of
+from chatspec._core.content import parts_of, text_of
+from chatspec._core.json_data import Json
+from chatspec._core.provider_data import Slot, data_of
 
 
 class Piece(NamedTuple):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from chatspec.messages._json import Json
+from chatspec._core.json_data import Json
 
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 """Where Chat servers put a reply's reasoning, as text."""

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from chatspec._core.json_data import MAX_DEPTH, Json, copy_json, decode
+from chatspec._core.native import REASONING_KEYS, REASONING_LIST_KEY, reasoning_in
+from chatspec._core.provider_data import native_blocks
+from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import MessageError
-from chatspec.messages._json import MAX_DEPTH, Json, copy_json, decode
-from chatspec.messages._native import REASONING_KEYS, REASONING_LIST_KEY, reasoning_in
-from chatspec.messages._provider_data import native_blocks
-from chatspec.messages._shape import CALL_TEXT_KEY
 
 SYSTEM_ROLES = ("system", "developer")
 

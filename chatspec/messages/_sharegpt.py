@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from chatspec._core.json_data import Json, copy_json, decode_at, describe, encode
+from chatspec._core.replies import made_id
 from chatspec.errors import MessageError
-from chatspec.messages._json import Json, copy_json, decode_at, describe, encode
 from chatspec.messages._media import with_images_as_parts
-from chatspec.messages._replies import made_id
 
 _ROLES = {
     "system": "system",
