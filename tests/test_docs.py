@@ -34,6 +34,12 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
+def anchors(page):
+    """Return the names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.fixture
 def mock_clients(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
@@ -73,7 +79,11 @@ def test_command_examples(tmp_path, monkeypatch, capsys):
 
 def test_the_quickstart(capsys):
     runpy.run_path(str(ROOT / "docs/examples/quickstart.py"), run_name="__main__")
-    assert capsys.readouterr().out.endswith("True\n")
+    shown = capsys.readouterr().out
+    assert "Error: Invalid arguments" in shown
+    assert "tool: The call was interrupted" in shown
+    sliding, stepped = map(int, re.findall(r"window: (\d+)", shown))
+    assert sliding > 5 * stepped
 
 
 def test_the_support_bot_survives_a_crash(tmp_path, capsys):
@@ -127,12 +137,13 @@ def test_every_public_name_is_in_the_reference_and_has_a_docstring():
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in (*PAGES, ROOT / "CHANGELOG.md"):
         for target, anchor in re.findall(
-            r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text("utf-8")
+            r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
         ):
-            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.M)
-            assert not anchor or anchor in [one.lower().replace(" ", "-") for one in headings]
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            assert not anchor or anchor in anchors(linked), (page.name, target, anchor)
 
 
 def test_a_first_definition_loads_no_provider_store_or_agent_code():
