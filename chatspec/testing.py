@@ -10,7 +10,8 @@ from typing import Any
 
 from chatspec._core.content import call_text
 from chatspec._core.json_data import Json, copy_json
-from chatspec._core.packing import pack, reply_message
+from chatspec._core.packing import pack
+from chatspec._core.replies import reply_message
 from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import MessageError, UsageError
 from chatspec.thread._repair import review

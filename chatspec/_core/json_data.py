@@ -6,13 +6,15 @@ import json
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from math import isfinite
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from chatspec.errors import MessageError
 
+T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
+"""An object whose keys we do not know: a schema, or what a user or a provider sent."""
 
 MAX_DEPTH = 100
 _MAX_INT_BITS = 14_000  # Python refuses to read an integer of over 4,300 digits.
@@ -23,6 +25,11 @@ class NoJSONForm(MessageError):
     """The `value` at this place is of a type that JSON does not have."""
 
     value: object
+
+
+def copy_of(value: T) -> T:
+    """Return a deep copy of data that is already plain JSON."""
+    return cast(T, copy_json(value))
 
 
 def copy_json(value: Any, room: int = MAX_DEPTH) -> Any:
@@ -121,7 +128,7 @@ def strip_call_artefacts(call: Json) -> None:
         call["function"].pop("parsed_arguments", None)
 
 
-def encode(data: Any, *, indent: int | None = None) -> bytes:
+def encode(data: object, *, indent: int | None = None) -> bytes:
     """Return checked JSON data as readable UTF-8."""
     try:
         return to_json(data, indent=indent)

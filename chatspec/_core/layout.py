@@ -1,37 +1,68 @@
 """The order of a reply's blocks, kept without a second copy of its text or calls.
 
-A layout is a list of `Slot`s that point into the message. The message always wins:
+A provider's reply may interleave reasoning, text and calls. Chat has one `content` and one list of
+calls, so the order is stored beside them as a layout: a list of `Slot`s that point into the
+message. Users may edit the message afterwards, and the message always wins:
 
-- Text that was edited has no slots. It takes the first place that text could have, and the
-  citations of the old text are void.
+- Every part and call of the message comes out once, and nothing else but the stored blocks.
+- Blocks stay where they are.
+- A checksum shows whether the text was edited. Edited text has no slots: it takes the first place
+  that text could have, and the citations of the old text are void.
 - Calls keep the message's order. A slot whose call was removed is skipped, and a call that was
   added comes last. If as many calls remain, they fill the slots even under new ids.
-- Blocks stay where they are.
 """
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
-from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from chatspec._core.content import parts_of, text_of
+from chatspec._core.chat import ChatCall, ChatMessage, ChatPart
+from chatspec._core.content import calls_of, parts_of, text_of
 from chatspec._core.json_data import Json
 from chatspec._core.provider_data import Slot, data_of
 
+NO_SLOT: Slot = {}
+"""The slot of a piece that the layout does not know."""
 
-class Piece(NamedTuple):
-    """A content part, a call or a native block, and its slot, which is empty if it has none."""
 
-    kind: Literal["part", "call", "block"]
+class PartPiece(NamedTuple):
+    """A content part of a reply."""
+
+    kind: Literal["part"]
+    value: ChatPart
+    slot: Slot
+
+
+class CallPiece(NamedTuple):
+    """A call of a reply."""
+
+    kind: Literal["call"]
+    value: ChatCall
+    slot: Slot
+
+
+class BlockPiece(NamedTuple):
+    """A native block of a reply."""
+
+    kind: Literal["block"]
     value: Json
     slot: Slot
 
 
-NO_SLOT: Slot = {}
-new_piece: Callable[[tuple[str, Json, Slot]], Piece] = partial(tuple.__new__, Piece)
-"""Twice as fast as a named tuple's own constructor."""
+Piece: TypeAlias = PartPiece | CallPiece | BlockPiece
+
+_new = tuple.__new__  # Twice as fast as a named tuple's own constructor.
+
+
+def text_piece(text: str, slot: Slot = NO_SLOT) -> PartPiece:
+    """Return the piece for some of a reply's text."""
+    return _new(PartPiece, ("part", {"type": "text", "text": text}, slot))
+
+
+def call_piece(call: ChatCall, slot: Slot = NO_SLOT) -> CallPiece:
+    """Return the piece for a call."""
+    return _new(CallPiece, ("call", call, slot))
 
 
 def checksum(text: str) -> int:
@@ -39,13 +70,15 @@ def checksum(text: str) -> int:
     return zlib.crc32(text.encode("utf-8", "surrogatepass"))
 
 
-def is_edited(message: Json) -> bool:
+def is_edited(message: ChatMessage) -> bool:
     """Tell whether the text is not what the provider wrote."""
     content = message.get("content") or ""
-    return type(content) is not str or checksum(content) != data_of(message).get("checksum", 0)
+    if not isinstance(content, str):
+        return True
+    return checksum(content) != data_of(message).get("checksum", 0)
 
 
-def answer_of(message: Json) -> str:
+def answer_of(message: ChatMessage) -> str:
     """Return a reply's text, less any commentary that came before its final answer."""
     data = data_of(message)
     is_still_streaming = "checksum" not in data
@@ -54,95 +87,93 @@ def answer_of(message: Json) -> str:
     return text_of(message)
 
 
-def laid_out(message: Json, provider: str | None = None) -> list[Piece]:
+def laid_out(message: ChatMessage, provider: str | None = None) -> list[Piece]:
     """Return a message's pieces in order, with the slots of `provider` alone."""
     layout = data_of(message, provider).get("layout", [])
+    calls = calls_of(message)
     has_own_text = bool(layout) and not is_edited(message)
-    if has_own_text and (pieces := as_written(message, layout)) is not None:
-        return pieces
-    text = (message.get("content") or "") if has_own_text else ""
-    loose_parts = _loose_parts(message, has_own_text)
-    calls = message.get("tool_calls") or []
-    placed_calls = _place_calls(layout, calls)
+    text = text_of(message) if has_own_text else ""
+    unplaced_parts = _parts_without_slots(message, has_own_text)
+    call_at = _place_calls(layout, calls)
 
-    pieces = []
+    pieces: list[Piece] = []
     offset = 0
     for position, slot in enumerate(layout):
         if "block" in slot:
-            pieces.append(Piece("block", slot["block"], slot))
+            pieces.append(_new(BlockPiece, ("block", slot["block"], slot)))
         elif "gap" in slot:
             offset += slot["gap"]
         elif "text" in slot and has_own_text:
             end = offset + slot["text"]
-            pieces.append(Piece("part", {"type": "text", "text": text[offset:end]}, slot))
+            pieces.append(text_piece(text[offset:end], slot))
             offset = end
-        elif loose_parts and ("call" not in slot or not has_own_text):
-            pieces += _unslotted(loose_parts, NO_SLOT if "call" in slot else _last_item(layout))
-            loose_parts = []
-        if position in placed_calls:
-            pieces.append(placed_calls[position])
-    pieces += _unslotted(loose_parts, NO_SLOT)
-    return pieces + [Piece("call", call, NO_SLOT) for call in calls[len(placed_calls) :]]
+        elif "call" in slot:
+            if unplaced_parts and not has_own_text:  # New text goes before the first call.
+                pieces += _part_pieces(unplaced_parts, NO_SLOT)
+                unplaced_parts = []
+        elif unplaced_parts:  # The place of a refusal, or of the text that was edited.
+            pieces += _part_pieces(unplaced_parts, _last_item(layout))
+            unplaced_parts = []
+        if position in call_at:
+            pieces.append(call_at[position])
+
+    if unplaced_parts:
+        pieces += _part_pieces(unplaced_parts, NO_SLOT)
+    for added_call in calls[len(call_at) :]:
+        pieces.append(call_piece(added_call))
+    return pieces
 
 
-def as_written(message: Json, layout: list[Slot]) -> list[Piece] | None:
-    """Fill the slots of a message with unedited text. None means that it takes more care."""
-    if "refusal" in message:
-        return None
-    pieces, offset = [], 0
-    calls = (message.get("tool_calls") or [])[::-1]
-    for slot in layout:
-        if "block" in slot:
-            pieces.append(new_piece(("block", slot["block"], slot)))
-        elif "text" in slot:
-            text = (message.get("content") or "")[offset : offset + slot["text"]]
-            pieces.append(new_piece(("part", {"type": "text", "text": text}, slot)))
-            offset += slot["text"]
-        elif calls and slot.get("call") == calls[-1]["id"]:
-            pieces.append(new_piece(("call", calls.pop(), slot)))
-        else:
-            return None
-    return None if calls else pieces
-
-
-def _loose_parts(message: Json, has_own_text: bool) -> list[Json]:
+def _parts_without_slots(message: ChatMessage, has_own_text: bool) -> list[ChatPart]:
     """Return the parts that no text slot stands for."""
     parts = []
     if not has_own_text:
-        parts = [part for part in parts_of(message) if part["type"] != "text" or part["text"]]
-    if message.get("refusal"):
-        parts.append({"type": "refusal", "refusal": message["refusal"]})
+        for part in parts_of(message):
+            is_empty_text = part["type"] == "text" and not part["text"]
+            if not is_empty_text:
+                parts.append(part)
+    refusal = message.get("refusal")
+    if refusal:
+        parts.append({"type": "refusal", "refusal": refusal})
     return parts
 
 
-def _unslotted(parts: list[Json], first_slot: Slot) -> list[Piece]:
-    return [Piece("part", part, NO_SLOT if at else first_slot) for at, part in enumerate(parts)]
+def _part_pieces(parts: list[ChatPart], first_slot: Slot) -> list[PartPiece]:
+    first, *others = parts
+    pieces = [PartPiece("part", first, first_slot)]
+    return pieces + [PartPiece("part", part, NO_SLOT) for part in others]
 
 
 def _last_item(layout: list[Slot]) -> Slot:
     """New text goes into the last native message, which is the one with the final answer."""
-    items = [slot["item"] for slot in layout if "item" in slot]
-    return {"item": items[-1]} if items else NO_SLOT
+    for slot in reversed(layout):
+        if "item" in slot:
+            return {"item": slot["item"]}
+    return NO_SLOT
 
 
-def _place_calls(layout: list[Slot], calls: list[Json]) -> dict[int, Piece]:
-    """Return the first calls of a message, each by the position of the slot that it fills."""
+def _place_calls(layout: list[Slot], calls: list[ChatCall]) -> dict[int, CallPiece]:
+    """Return the first calls of a message, each by the position in the layout that it fills."""
     if not layout or not calls:
         return {}
-    positions = [position for position, slot in enumerate(layout) if "call" in slot]
-    slots = {layout[position]["call"]: layout[position] for position in positions}
-    ids = {call["id"] for call in calls}
-    none_removed = len(positions) == len(calls)
+    places = {position: slot for position, slot in enumerate(layout) if "call" in slot}
+    slot_by_id = {slot["call"]: slot for slot in places.values()}
+    ids_now = {call["id"] for call in calls}
+    ids_tell_calls_apart = len(slot_by_id) == len(places)
+    none_removed = len(places) == len(calls)
     if not none_removed:
-        positions = [position for position in positions if layout[position]["call"] in ids]
-    are_ids_distinct = len(slots) == sum("call" in slot for slot in layout)
+        places = {position: slot for position, slot in places.items() if slot["call"] in ids_now}
+
     placed = {}
-    for position, call in zip(positions, calls, strict=False):
-        if are_ids_distinct and call["id"] in slots:
-            slot = slots[call["id"]]
-        elif none_removed and (not are_ids_distinct or layout[position]["call"] not in ids):
-            slot = layout[position]  # The call was renamed.
+    for (position, slot_here), call in zip(places.items(), calls, strict=False):
+        # A slot holds its call's native keys, so it follows the call to a new position.
+        if ids_tell_calls_apart and call["id"] in slot_by_id:
+            slot = slot_by_id[call["id"]]
+        elif none_removed and not ids_tell_calls_apart:
+            slot = slot_here
+        elif none_removed and slot_here["call"] not in ids_now:
+            slot = slot_here  # The call was given a new id.
         else:
             slot = NO_SLOT
-        placed[position] = Piece("call", call, slot)
+        placed[position] = call_piece(call, slot)
     return placed

@@ -5,9 +5,9 @@ from __future__ import annotations
 import base64
 import os
 import re
-from typing import Literal
+from typing import Literal, NamedTuple, cast
 
-from chatspec._core.json_data import Json
+from chatspec._core.chat import ChatPart, MediaBody
 
 AUDIO_FORMATS: dict[str, Literal["wav", "mp3"]] = {
     "audio/wav": "wav",
@@ -30,19 +30,25 @@ _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|data:", re.IGNORECASE)
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,", re.IGNORECASE)
 
 
-def media_body(part: Json) -> Json:
+def media_body(part: ChatPart) -> MediaBody:
     """Return the object in an image, audio or file part, even if the part is flat. Read only."""
     kind = part["type"]
     body = part.get(kind)
     if isinstance(body, dict):
-        return body
+        return cast(MediaBody, body)
     if kind == "file":
         return {"file_id": part["file_id"]}
-    return {"url" if kind == "image_url" else "data": body}
+    if kind == "image_url":
+        return {"url": str(body)}
+    return {"data": str(body)}
 
 
 def sniff(start: bytes | bytearray) -> str | None:
-    return next((kind for kind, sign in _SIGNATURES.items() if re.match(sign, start, re.S)), None)
+    """Return the media type that the first bytes of some data show."""
+    for media_type, signature in _SIGNATURES.items():
+        if re.match(signature, start, re.DOTALL):
+            return media_type
+    return None
 
 
 def sniff_base64(data: str) -> str | None:
@@ -58,10 +64,19 @@ def data_url(media_type: str, data: str) -> str:
     return f"data:{media_type};base64,{data}"
 
 
-def split_data_url(url: str) -> tuple[str, str] | None:
-    """Return the media type and base64 text of a data URL, or None for any other URL."""
+class InlineData(NamedTuple):
+    """What a data URL holds."""
+
+    media_type: str
+    base64: str
+
+
+def split_data_url(url: str) -> InlineData | None:
+    """Return what a data URL holds, or None for any other URL."""
     match = _DATA_URL.match(url)
-    return (match[1].lower() or "text/plain", url[match.end() :]) if match else None
+    if match is None:
+        return None
+    return InlineData(match[1].lower() or "text/plain", url[match.end() :])
 
 
 def is_url(text: str) -> bool:

@@ -5,8 +5,9 @@ A stored message is read without loading its provider, so these few facts cannot
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
+from chatspec._core.chat import ChatPart
 from chatspec._core.json_data import Json
 
 REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
@@ -41,7 +42,7 @@ _REPLY_KEYS = {
 }
 
 
-def reasoning_in(block: Any) -> str:
+def reasoning_in(block: object) -> str:
     """Return the readable reasoning in a part or native block, or an empty string."""
     if not isinstance(block, dict):
         return ""
@@ -57,13 +58,13 @@ def reasoning_in(block: Any) -> str:
     return ""
 
 
-def _join(value: Any, separator: str) -> str:
+def _join(value: object, separator: str) -> str:
     pieces = value if type(value) is list else [value]
     texts = (piece.get("text") if isinstance(piece, dict) else piece for piece in pieces)
     return separator.join(text for text in texts if isinstance(text, str))
 
 
-def is_reasoning_part(part: Json) -> bool:
+def is_reasoning_part(part: Json | ChatPart) -> bool:
     """Tell a content part that holds reasoning."""
     return part.get("type") == "thinking"
 
@@ -108,16 +109,23 @@ def is_other_apis_event(chunk: Json) -> bool:
     return "candidates" in chunk or chunk.get("type", "ping") != "ping"
 
 
-def extras_of_chunk(key: str, value: Any) -> Json:
+def extras_of_chunk(key: str, value: object) -> Json:
     """Return the `usage` and `error` that a server tucks under a key of its own."""
     if key != "x_groq" or not isinstance(value, dict):
         return {}
     return {name: value[name] for name in ("usage", "error") if value.get(name)}
 
 
-def file_link_in(part: Json) -> tuple[str, str | None] | None:
-    """Return the URL and name in a Chat server's own kind of file part."""
-    if part["type"] != "document_url" or not isinstance(part.get("document_url"), str):
+class FileLink(NamedTuple):
+    """Where a file is, and its name if it was given."""
+
+    url: str
+    name: str | None
+
+
+def file_link_in(part: ChatPart) -> FileLink | None:
+    """Return the link in a Chat server's own kind of file part."""
+    url, name = part.get("document_url"), part.get("document_name")
+    if part["type"] != "document_url" or not isinstance(url, str):
         return None
-    name = part.get("document_name")
-    return part["document_url"], name if isinstance(name, str) else None
+    return FileLink(url, name if isinstance(name, str) else None)

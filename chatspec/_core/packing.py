@@ -1,152 +1,191 @@
-"""Whatever users hold, to validated message dicts."""
+"""Whatever users hold, to validated message dicts.
+
+Every entry point packs what it is given, so the layers above may rely on `ChatMessage`. What comes
+out shares no container with what went in, unless the caller has just parsed it.
+"""
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, TypeAlias, cast
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeGuard, cast
 
+from chatspec._core.chat import ChatChoice, ChatMessage
 from chatspec._core.json_data import Json, copy_json, describe, list_keys
 from chatspec._core.replies import (
     ReplyFacts,
     clean_reply,
     complete_calls,
     facts_of,
-    made_id,
     only_choice,
     refuse_other_apis,
+    reply_message,
 )
-from chatspec._core.shape import check_shape
-from chatspec._core.usual import copy_if_plain
+from chatspec._core.shape import checked_message
+from chatspec._core.usual import copy_usual, is_usual
 from chatspec.errors import MessageError
 from chatspec.types import MessageParam
 
 
 class _SDKObject(Protocol):
-    def model_dump(self) -> Any: ...
+    def model_dump(self) -> object: ...
 
 
 class _OwnObject(Protocol):
-    def __chatspec_wire__(self) -> Json: ...
+    def __chatspec_wire__(self) -> Mapping[str, object]: ...
 
 
 MessageLike: TypeAlias = str | Mapping[str, Any] | _SDKObject | _OwnObject
 MessagesLike: TypeAlias = MessageLike | Iterable[MessageLike]
+FactsByPosition: TypeAlias = dict[int, ReplyFacts]
 
 
-def as_params(messages: list[Json]) -> list[MessageParam]:
+def as_params(messages: list[ChatMessage]) -> list[MessageParam]:
     """Give validated dicts their public type."""
     return cast("list[MessageParam]", messages)
 
 
-def pack_parsed(data: Any) -> list[Json]:
-    """Pack parsed JSON, where a bare string is a sign of the wrong file and not a message."""
-    if not isinstance(data, (list, dict)):
-        raise MessageError(f"expected a list of messages; got {describe(data)}.")
-    return pack(data, role=None)
-
-
 def pack(
-    messages: Any, role: str | None = "user", facts: dict[int, ReplyFacts] | None = None
-) -> list[Json]:
-    """Do the work of `pack_messages`. `role` is the role that bare strings get.
+    messages: object, role: str = "user", facts: FactsByPosition | None = None
+) -> list[ChatMessage]:
+    """Return one message or many as validated copies. `role` is the role that bare strings get.
 
-    With no role the data has just been parsed: strings are refused, and dicts may be reused.
     `facts` receives, by position, those of each message that came from a completion.
     """
-    if type(messages) is not list:
-        if is_body(messages):
-            return _pack_body(messages, role, facts)
-        if _is_single(messages):
-            messages = [messages]
-    packed: list[Json] = []
-    incomplete, is_ours = [], role is None
-    wire_of: dict[type, Any] = {}  # Attributes are slow to find on a Pydantic model.
-    for item in messages:
-        try:
-            if (kind := type(item)) is not dict:
-                try:
-                    to_wire = wire_of[kind]
-                except KeyError:
-                    to_wire = wire_of[kind] = getattr(kind, "__chatspec_wire__", lambda item: item)
-                if facts is not None and hasattr(kind, "__chatspec_facts__"):
-                    known = item.__chatspec_facts__()
-                    if known is not None:
-                        facts[len(packed)] = copy.deepcopy(known)
-                item = to_wire(item)
-            message = copy_if_plain(item, is_ours) if type(item) is dict else None
-            if message is None:
-                message, known = _to_message(item, role)
-                if facts is not None and known is not None:
-                    facts[len(packed)] = known
-                if check_shape(message):
-                    incomplete.append(len(packed))
-        except MessageError as error:
-            raise error.under(len(packed)) from None
-        packed.append(message)
-    for index in incomplete:
-        # A call that was answered under an empty id keeps it, so that the pair stays a pair.
-        answered = any(later.get("tool_call_id") == "" for later in packed[index + 1 : index + 2])
-        complete_calls(packed[index], make_ids=not answered)
-    return packed
+    return _pack(messages, role, facts)
 
 
-def is_body(data: Any) -> bool:
+def pack_parsed(data: object) -> list[ChatMessage]:
+    """Pack JSON that was just parsed, so that its dicts need no copy.
+
+    A bare string is a sign of the wrong file here, and not a message.
+    """
+    if not isinstance(data, (list, dict)):
+        raise MessageError(f"expected a list of messages; got {describe(data)}.")
+    return _pack(data, None, None)
+
+
+def is_body(data: object) -> TypeGuard[Mapping[str, object]]:
     """Tell a request body or dataset line from a message."""
     return isinstance(data, (dict, Mapping)) and "messages" in data and "role" not in data
 
 
-def _is_single(value: Any) -> bool:
+def _pack(given: object, role: str | None, facts: FactsByPosition | None) -> list[ChatMessage]:
+    if type(given) is list:
+        return _pack_each(given, role, facts)
+    if is_body(given):
+        return _pack_body(given, role, facts)
+    if isinstance(given, Iterable) and not _is_one_message(given):
+        return _pack_each(given, role, facts)
+    return _pack_each([given], role, facts)
+
+
+def _is_one_message(value: object) -> bool:
+    """Tell the messages that happen to be iterable."""
     return (
         isinstance(value, (dict, str, bytes, Mapping))
         or hasattr(value, "model_dump")
         or hasattr(type(value), "__chatspec_wire__")
-        or not isinstance(value, Iterable)
     )
 
 
 def _pack_body(
-    body: Mapping[str, Any], role: str | None, facts: dict[int, ReplyFacts] | None
-) -> list[Json]:
+    body: Mapping[str, object], role: str | None, facts: FactsByPosition | None
+) -> list[ChatMessage]:
     if body.get("system") or body.get("identification_context"):
         raise MessageError(
             "the system prompt beside `messages` would be lost. Read this with State.from_json, "
             "or with the from_request of its API, in chatspec.providers."
         )
+    messages = body["messages"]
     try:
-        if isinstance(body["messages"], (str, Mapping)) or body["messages"] is None:
-            raise MessageError(f"expected a list; got {describe(body['messages'])}.")
-        return pack(body["messages"], role, facts)
+        if messages is None or isinstance(messages, (str, Mapping)):
+            raise MessageError(f"expected a list; got {describe(messages)}.")
+        return _pack(messages, role, facts)
     except MessageError as error:
         raise error.under("messages") from None
 
 
-def _to_message(item: Any, role: str | None) -> tuple[Json, ReplyFacts | None]:
+class _Hooks(NamedTuple):
+    """The methods by which one of our own classes hands over its message and facts."""
+
+    wire: Callable[[object], Json] | None
+    facts: Callable[[object], ReplyFacts | None] | None
+
+
+def _pack_each(
+    items: Iterable[Any], role: str | None, facts: FactsByPosition | None
+) -> list[ChatMessage]:
+    packed: list[ChatMessage] = []
+    with_incomplete_calls = []
+    is_just_parsed = role is None
+    hooks_by_class: dict[type, _Hooks] = {}  # Attributes are slow to find on a Pydantic model.
+    for item in items:
+        try:
+            if type(item) is not dict:
+                hooks = hooks_by_class.get(type(item))
+                if hooks is None:
+                    hooks = hooks_by_class[type(item)] = _hooks_of(type(item))
+                if facts is not None and hooks.facts is not None:
+                    _record(facts, len(packed), copy.deepcopy(hooks.facts(item)))
+                if hooks.wire is not None:
+                    item = hooks.wire(item)
+            if type(item) is dict and is_usual(item):
+                packed.append(item if is_just_parsed else copy_usual(item))
+                continue
+            data, reply_facts = _to_message(item, role)
+            message, has_incomplete_calls = checked_message(data)
+        except MessageError as error:
+            raise error.under(len(packed)) from None
+        if facts is not None:
+            _record(facts, len(packed), reply_facts)
+        if has_incomplete_calls:
+            with_incomplete_calls.append(len(packed))
+        packed.append(message)
+
+    for index in with_incomplete_calls:
+        # A call that was answered under an empty id keeps it, so that the pair stays a pair.
+        is_last = index == len(packed) - 1
+        is_answered_so = not is_last and packed[index + 1].get("tool_call_id") == ""
+        complete_calls(packed[index], make_ids=not is_answered_so)
+    return packed
+
+
+def _hooks_of(kind: type) -> _Hooks:
+    wire = getattr(kind, "__chatspec_wire__", None)
+    return _Hooks(wire, getattr(kind, "__chatspec_facts__", None))
+
+
+def _record(facts: FactsByPosition, position: int, known: ReplyFacts | None) -> None:
+    if known is not None:
+        facts[position] = known
+
+
+def _to_message(item: object, role: str | None) -> tuple[Json | ChatMessage, ReplyFacts | None]:
+    """Return a copy of the message that `item` is or holds, and a completion's facts."""
     if isinstance(item, str) and role:
         return {"role": role, "content": copy_json(item)}, None
-    data = copy_json(item)
+    data: Any = copy_json(item)
     if not isinstance(data, dict):
         raise MessageError(f"expected a message; got {describe(data)}.")
-    if "role" not in data and ("choices" in data or isinstance(data.get("message"), dict)):
-        choice = only_choice(data) if "choices" in data else data
-        return reply_message(choice["message"], data.get("id")), facts_of(data, choice)
+    if "role" not in data:
+        choice = _choice_in(data)
+        if choice is not None:
+            return reply_message(choice["message"], data.get("id")), facts_of(data, choice)
     if "role" not in data or "type" in data:
         refuse_other_apis(data)
-    if data and not data.keys() & {"role", "content"}:
+    if data and "role" not in data and "content" not in data:
         raise MessageError(f'expected a message, with a "role"; got {list_keys(data)}.')
-    is_mapping = type(item) is dict or isinstance(item, Mapping)
-    from_sdk = not is_mapping and data.get("role") == "assistant"
-    return clean_reply(data) if from_sdk else data, None
+    is_sdk_object = type(item) is not dict and not isinstance(item, Mapping)
+    if is_sdk_object and data.get("role") == "assistant":
+        return clean_reply(data), None
+    return data, None
 
 
-def reply_message(message: Json, reply_id: Any) -> Json:
-    """Clean, check and complete the message of a completion that the caller owns."""
-    message = clean_reply(message)
-    if copy_if_plain(message, True) is None and check_shape(message):
-        complete_calls(message, reply_id)
-    seen = set()
-    for index, call in enumerate(message.get("tool_calls", ())):
-        if call["id"] in seen:
-            call["id"] = made_id(reply_id, index, call["id"])
-        seen.add(call["id"])
-    return message
+def _choice_in(data: Json) -> ChatChoice | None:
+    """Return the choice of a completion, or `data` if it is a choice itself."""
+    if "choices" in data:
+        return only_choice(data)
+    if isinstance(data.get("message"), dict):
+        return cast(ChatChoice, data)
+    return None

@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from chatspec._core.chat import ChatChoice, ChatCompletion, ChatMessage
+from chatspec._core.content import calls_of
 from chatspec._core.json_data import Json, describe, encode, list_keys, strip_call_artefacts
 from chatspec._core.native import reader_of_reply
-from chatspec._core.shape import CALL_TEXT_KEY, call_kind
+from chatspec._core.shape import CALL_TEXT_KEY, call_kind, checked_message
+from chatspec._core.usual import is_usual
 from chatspec.errors import MessageError
 from chatspec.types import Usage
 
@@ -24,7 +27,7 @@ class ReplyFacts(NamedTuple):
     usage: Usage | None = None
 
 
-def facts_of(completion: Json, choice: Json) -> ReplyFacts:
+def facts_of(completion: Json | ChatCompletion, choice: ChatChoice) -> ReplyFacts:
     """Read the facts of a completion that the caller owns."""
     usage: Any = completion.get("usage")
     has_counts = isinstance(usage, dict) and any(count is not None for count in usage.values())
@@ -44,27 +47,53 @@ def no_usage() -> Usage:
     return {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
-def add_usage(total: Any, more: Mapping[str, Any]) -> None:
+def add_usage(total: Usage, more: Usage | None) -> None:
     """Add one reply's counts to a total, at every depth."""
+    if more:
+        _add_counts(cast(Json, total), more)
+
+
+def _add_counts(total: Json, more: Mapping[str, object]) -> None:
     for key, value in more.items():
         if isinstance(value, dict) and isinstance(total.setdefault(key, {}), dict):
-            add_usage(total[key], value)
+            _add_counts(total[key], value)
         elif type(value) in (int, float) and not isinstance(total.get(key), dict):
             total[key] = total.get(key, 0) + value
 
 
-def is_blank(value: Any) -> bool:
+def is_blank(value: object) -> bool:
     """Tell a placeholder, such as Snowflake's `{"name": "", "arguments": ""}`, from data."""
-    return not (any(value.values()) if isinstance(value, dict) else value)
+    if isinstance(value, dict):
+        return not any(value.values())
+    return not value
 
 
-def clean_reply(message: Json) -> Json:
+def reply_message(given: Json | ChatMessage, reply_id: object) -> ChatMessage:
+    """Clean, check and complete the message of a completion that the caller owns."""
+    cleaned = clean_reply(given)
+    if is_usual(cleaned):
+        message = cleaned
+    else:
+        message, has_incomplete_calls = checked_message(cleaned)
+        if has_incomplete_calls:
+            complete_calls(message, reply_id)
+    seen = set()
+    for index, call in enumerate(calls_of(message)):
+        if call["id"] in seen:
+            call["id"] = made_id(reply_id, index, call["id"])
+        seen.add(call["id"])
+    return message
+
+
+def clean_reply(message: Json | ChatMessage) -> Json:
     """Drop the nulls and SDK artefacts from a reply that the caller owns."""
-    cleaned = {"role": "assistant", "content": None}
+    cleaned: Json = {"role": "assistant", "content": None}
     for key, value in message.items():
-        blank = value is None or (key in _DROPPED_WHEN_BLANK and is_blank(value))
-        if not blank and key != "parsed":
-            cleaned[key] = value
+        if value is None or key == "parsed":
+            continue
+        if key in _DROPPED_WHEN_BLANK and is_blank(value):
+            continue
+        cleaned[key] = value
     calls = cleaned.get("tool_calls")
     if isinstance(calls, list):
         calls[:] = [_clean_call(call) if isinstance(call, dict) else call for call in calls]
@@ -78,35 +107,37 @@ def _clean_call(call: Json) -> Json:
         function["arguments"] = encode(function["arguments"]).decode()
     if type(call.get("id")) is int:
         call["id"] = str(call["id"])
-    return {
-        key: value
-        for key, value in call.items()
-        if value is not None and not (key in CALL_TEXT_KEY and is_blank(value))
-    } or call
+    cleaned = {}
+    for key, value in call.items():
+        is_unused_body = key in CALL_TEXT_KEY and is_blank(value)
+        if value is not None and not is_unused_body:
+            cleaned[key] = value
+    return cleaned or call  # A call with nothing in it is left for the check to name.
 
 
-def made_id(*seeds: Any) -> str:
+def made_id(*seeds: object) -> str:
     """Return a call id that every provider accepts, the same for the same seeds."""
     return "call_" + blake2b(json.dumps(seeds).encode(), digest_size=12).hexdigest()
 
 
-def complete_calls(message: Json, reply_id: Any = "", *, make_ids: bool = True) -> None:
+def complete_calls(message: ChatMessage, reply_id: object = "", *, make_ids: bool = True) -> None:
     """Fill in the `type`, `arguments` and `id` that some servers leave out."""
-    for index, call in enumerate(message["tool_calls"]):
+    for index, call in enumerate(calls_of(message)):
         kind = call["type"] = call.get("type") or call_kind(call)
-        body = call[kind]
+        body = cast(Json, call[kind])
         if body.get(CALL_TEXT_KEY[kind]) is None:
             body[CALL_TEXT_KEY[kind]] = "{}" if kind == "function" else ""
         if not call.get("id"):
             call["id"] = made_id(reply_id, index, body) if make_ids else ""
 
 
-def only_choice(completion: Json) -> Json:
+def only_choice(completion: Json | ChatCompletion) -> ChatChoice:
     """Return the one choice of a completion, refusing to pick among several."""
-    choices = completion.get("choices")
+    choices: object = completion.get("choices")
     if not isinstance(choices, list) or not choices:
         error = completion.get("error")
-        raise MessageError(f"the completion has no choices{f': {error}' if error else ''}.")
+        detail = f": {error}" if error else ""
+        raise MessageError(f"the completion has no choices{detail}.")
     if len(choices) > 1:
         raise MessageError(f"the completion has {len(choices)} choices: pass the one to keep.")
     choice = choices[0]
@@ -114,18 +145,19 @@ def only_choice(completion: Json) -> Json:
         if isinstance(choice, dict) and "delta" in choice:
             raise MessageError("this is one chunk of a stream: pass accumulate(chunks).")
         raise MessageError(f"expected a choice; got {describe(choice)}.", "choices", 0)
-    return choice
+    return cast(ChatChoice, choice)
 
 
 def refuse_other_apis(data: Json) -> None:
     """Keep a native response from being stored as a Chat message that no server takes."""
-    if reader := reader_of_reply(data):
+    reader = reader_of_reply(data)
+    if reader:
         way_out = f"chatspec.providers.{reader}.from_response"
         fault = f"this is not a Chat completion or message, but {list_keys(data)}."
         raise MessageError(f"{fault} If it is another API's response, convert it with {way_out}.")
 
 
-def failure_of(choice: Json) -> str | None:
+def failure_of(choice: ChatChoice) -> str | None:
     """Return why a choice is no answer at all, or None."""
     data = choice.get("provider_data")
     is_marked = isinstance(data, dict) and data.get("ending") == "failed"

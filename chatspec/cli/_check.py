@@ -11,7 +11,7 @@ from chatspec._core.json_data import Json, encode
 from chatspec.cli._input import Conversation, conversations, is_database
 from chatspec.cli._output import say
 from chatspec.errors import MessageError, UsageError
-from chatspec.messages._files import is_json_lines, replacing
+from chatspec.messages._disk import is_json_lines, replacing
 from chatspec.thread._repair import Review, review
 
 

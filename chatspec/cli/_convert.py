@@ -7,12 +7,12 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from chatspec._core.content import result_for
 from chatspec._core.json_data import Json, decode
-from chatspec._core.provider_data import result_for
 from chatspec.cli._input import Conversation, conversations, parsed_lines
 from chatspec.cli._output import say_json
 from chatspec.errors import ConversionError, LocatedError, MessageError, UsageError
-from chatspec.messages._files import is_json_lines, located
+from chatspec.messages._disk import is_json_lines, located
 from chatspec.providers import Format, by_name
 
 # Multimodal datasets list their media beside the messages.

@@ -12,15 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from chatspec._core.json_data import Json, decode
 from chatspec._core.packing import is_body, pack_parsed
 from chatspec.errors import MessageError, UsageError
+from chatspec.messages._disk import is_json_lines, located, numbered_lines, parse_line
 from chatspec.messages._examples import holds_examples, is_example, read_example
-from chatspec.messages._files import (
-    examples_in,
-    is_json_lines,
-    located,
-    numbered_lines,
-    pack_line,
-    parse_line,
-)
+from chatspec.messages._files import examples_in, pack_line
 
 if TYPE_CHECKING:
     from chatspec.state import State

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
+from typing_extensions import NotRequired, TypedDict
+
+from chatspec._core.chat import ChatMessage
+from chatspec._core.content import parts_of
 from chatspec._core.json_data import Json, copy_json, decode_at, describe, list_keys
-from chatspec._core.packing import pack
+from chatspec._core.packing import pack, pack_parsed
 from chatspec.errors import MessageError
 from chatspec.messages._sharegpt import as_chat_messages
 
@@ -15,17 +19,24 @@ _TURNS_KEYS = ("messages", "conversations", "conversation")
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "image", "document")
 
 
-def is_example(data: Any) -> bool:
+class Example(TypedDict):
+    """One conversation of a dataset. It keeps any other keys that it came with."""
+
+    messages: list[ChatMessage]
+    tools: NotRequired[list[Json] | None]
+
+
+def is_example(data: object) -> bool:
     """Tell a whole conversation from one message."""
     return isinstance(data, list) or _turns_key(data) is not None
 
 
-def holds_examples(data: Any) -> bool:
+def holds_examples(data: object) -> bool:
     """Tell an array of examples from an array of messages."""
     return isinstance(data, list) and any(map(is_example, data))
 
 
-def _turns_key(data: Any) -> str | None:
+def _turns_key(data: object) -> str | None:
     if not isinstance(data, dict) or "role" in data:
         return None
     if "messages" in data:
@@ -34,7 +45,7 @@ def _turns_key(data: Any) -> str | None:
     return next((key for key in _TURNS_KEYS if isinstance(data.get(key), list)), None)
 
 
-def read_example(data: Any) -> Json:
+def read_example(data: object) -> Example:
     """Return parsed JSON as a validated `{"messages": [...]}`, with its other keys.
 
     `data` is not changed, and the result equals it if it was in that layout already.
@@ -42,7 +53,7 @@ def read_example(data: Any) -> Json:
     if isinstance(data, list):
         return {"messages": _messages(data)}
     key = _turns_key(data)
-    if key is None:
+    if key is None or not isinstance(data, dict):
         found = list_keys(data) if isinstance(data, dict) else describe(data)
         wanted = 'a list of messages, or an object with "messages" or "conversations"'
         raise MessageError(f"expected {wanted}; got {found}.")
@@ -53,31 +64,31 @@ def read_example(data: Any) -> Json:
         messages = _messages(data[key])
     except MessageError as error:
         raise error.under(key) from None
-    if system := example.pop("system", None):
+    system = example.pop("system", None)
+    if system:
         _refuse_anthropic(messages)
         messages.insert(0, _system_message(system))
     example["messages"] = messages
     if example.get("tools") is not None:
         example["tools"] = _tools(example["tools"])
-    return example
+    return cast(Example, example)
 
 
-def _messages(turns: Any) -> list[Json]:
+def _messages(turns: object) -> list[ChatMessage]:
     if not isinstance(turns, list):
         raise MessageError(f"expected a list; got {describe(turns)}.")
-    return pack(as_chat_messages(turns), role=None)
+    return pack_parsed(as_chat_messages(turns))
 
 
-def _refuse_anthropic(messages: list[Json]) -> None:
+def _refuse_anthropic(messages: list[ChatMessage]) -> None:
     """Its requests have `system` beside `messages` too, but their blocks are not Chat's."""
     for message in messages:
-        parts = message.get("content")
-        if isinstance(parts, list) and any(part["type"] in _ANTHROPIC_BLOCKS for part in parts):
+        if any(part["type"] in _ANTHROPIC_BLOCKS for part in parts_of(message)):
             way_out = "Use `convert --from anthropic`, or anthropic.from_request."
             raise MessageError(f"`system` and these content blocks are Anthropic's. {way_out}")
 
 
-def _system_message(content: Any) -> Json:
+def _system_message(content: object) -> ChatMessage:
     try:
         return pack([{"role": "system", "content": content}])[0]
     except MessageError as error:
@@ -85,7 +96,7 @@ def _system_message(content: Any) -> Json:
         raise
 
 
-def _tools(tools: Any) -> list[Json]:
+def _tools(tools: object) -> list[Json]:
     if isinstance(tools, str):
         tools = decode_at(tools, "tools") if tools.strip() else []
     if isinstance(tools, dict):
@@ -95,7 +106,7 @@ def _tools(tools: Any) -> list[Json]:
     return [_tool(tool, index) for index, tool in enumerate(tools)]
 
 
-def _tool(given: Any, index: int) -> Json:
+def _tool(given: object, index: int) -> Json:
     tool = decode_at(given, "tools", index) if isinstance(given, str) else given
     if not isinstance(tool, dict):
         raise MessageError(f"expected a tool; got {describe(tool)}.", "tools", index)

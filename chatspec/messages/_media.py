@@ -19,7 +19,7 @@ from chatspec._core.media import (
     split_data_url,
 )
 from chatspec.errors import MessageError
-from chatspec.types import AudioPartParam, FilePartParam, ImagePartParam
+from chatspec.types import AudioPartParam, FilePartParam, ImagePartParam, InputAudio
 
 Source: TypeAlias = bytes | bytearray | os.PathLike[str] | str
 
@@ -36,8 +36,10 @@ def image_part(
     {'type': 'image_url', 'image_url': {'url': 'data:image/gif;base64,R0lGODlh'}}
     """
     url = _to_url(source, media_type)
-    if (data := split_data_url(url)) and not data[0].startswith("image/"):
-        raise MessageError(f"expected an image; got {data[0]}. Use file_part or audio_part.")
+    inline = split_data_url(url)
+    if inline and not inline.media_type.startswith("image/"):
+        way_out = "Use file_part or audio_part."
+        raise MessageError(f"expected an image; got {inline.media_type}. {way_out}")
     part: ImagePartParam = {"type": "image_url", "image_url": {"url": url}}
     if detail:
         part["image_url"]["detail"] = detail
@@ -46,15 +48,13 @@ def image_part(
 
 def audio_part(source: Source, *, format: Literal["wav", "mp3"] | None = None) -> AudioPartParam:
     """Return an audio part from WAV or MP3 bytes, a `Path` or a data URL."""
-    data = split_data_url(_to_url(source, format and f"audio/{format}"))
-    if data is None:
+    inline = split_data_url(_to_url(source, format and f"audio/{format}"))
+    if inline is None:
         raise MessageError("Chat takes audio only inline: download it and pass the bytes.")
-    if data[0] not in AUDIO_FORMATS:
-        raise MessageError(f"expected WAV or MP3 audio; got {data[0]}.")
-    return {
-        "type": "input_audio",
-        "input_audio": {"data": data[1], "format": AUDIO_FORMATS[data[0]]},
-    }
+    if inline.media_type not in AUDIO_FORMATS:
+        raise MessageError(f"expected WAV or MP3 audio; got {inline.media_type}.")
+    audio: InputAudio = {"data": inline.base64, "format": AUDIO_FORMATS[inline.media_type]}
+    return {"type": "input_audio", "input_audio": audio}
 
 
 def file_part(

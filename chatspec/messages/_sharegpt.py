@@ -5,8 +5,6 @@ What is given is never changed. What is malformed is passed on, for `pack` to na
 
 from __future__ import annotations
 
-from typing import Any
-
 from chatspec._core.json_data import Json, copy_json, decode_at, describe, encode
 from chatspec._core.replies import made_id
 from chatspec.errors import MessageError
@@ -27,16 +25,17 @@ _ROLES = {
 }
 
 
-def as_chat_messages(turns: list[Any]) -> list[Any]:
+def as_chat_messages(turns: list[object]) -> list[object]:
     """Return one message for each turn, with ids that pair the calls and their results."""
-    messages = []
+    messages: list[object] = []
     for index, turn in enumerate(turns):
         try:
             messages.append(_message(turn) if isinstance(turn, dict) else turn)
         except MessageError as error:
             raise error.under(index) from None
-    if all(isinstance(message, dict) for message in messages):
-        _pair(messages)
+    objects = [message for message in messages if isinstance(message, dict)]
+    if objects == messages:
+        _pair(objects)
     return messages
 
 
@@ -63,21 +62,25 @@ def _message(turn: Json) -> Json:
         message["tool_calls"] = [_call(call) for call in message["tool_calls"]]
     if message.get("role") == "tool" and _is_bare_value(message.get("content")):
         message["content"] = _as_text(message["content"])
-    return with_images_as_parts(message) if "images" in message else message
+    if "images" in message:
+        return with_images_as_parts(message)
+    return message
 
 
-def _calls_in(value: Any, key: str) -> list[Any]:
+def _calls_in(value: object, key: str) -> list[object]:
     calls = decode_at(value, key) if isinstance(value, str) else value
     return calls if isinstance(calls, list) else [calls]
 
 
-def _call(given: Any) -> Any:
+def _call(given: object) -> object:
     if not isinstance(given, dict):
         return given
     call = given.copy()
     if "name" in call and not call.keys() & {"function", "custom"}:
-        if "parameters" in call or "args" in call:  # Llama's and LangChain's words.
-            call.setdefault("arguments", call.pop("parameters" if "parameters" in call else "args"))
+        if "parameters" in call:  # Llama's word.
+            call.setdefault("arguments", call.pop("parameters"))
+        elif "args" in call:  # LangChain's.
+            call.setdefault("arguments", call.pop("args"))
         call["function"] = {key: call.pop(key) for key in ("name", "arguments") if key in call}
         call["type"] = "function"
     function = call.get("function")
@@ -86,14 +89,14 @@ def _call(given: Any) -> Any:
     return call
 
 
-def _is_bare_value(content: Any) -> bool:
+def _is_bare_value(content: object) -> bool:
     """Tell what a tool returned from Chat's content, which is text or parts."""
     if isinstance(content, list):
         return not all(isinstance(part, dict) and "type" in part for part in content)
     return content is not None and not isinstance(content, str)
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     return encode(copy_json(value)).decode()
 
 
@@ -121,7 +124,8 @@ def _answer(calls: list[Json], results: dict[int, Json]) -> None:
     result_ids = [result.get("tool_call_id") for result in results.values()]
     waiting = [call for call in calls if call.get("id") is None or call["id"] not in result_ids]
     # Results that name their tool choose first, so that the others cannot take their calls.
-    for index, result in sorted(results.items(), key=lambda item: not _tool_named_by(item[1])):
+    for index in sorted(results, key=lambda index: not _tool_named_by(results[index])):
+        result = results[index]
         result_id, name = result.get("tool_call_id"), _tool_named_by(result)
         if result_id is not None and result_id in call_ids:
             continue
@@ -135,7 +139,7 @@ def _answer(calls: list[Json], results: dict[int, Json]) -> None:
             raise MessageError(f"this result has no id, and no {wanted} is waiting for it.", index)
 
 
-def _tool_named_by(result: Json) -> Any:
+def _tool_named_by(result: Json) -> object:
     return result.get("name") or result.get("tool_name")  # The second is Ollama's.
 
 

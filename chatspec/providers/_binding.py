@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any
 
+from chatspec._core.blocks import native_blocks, needs_binding
 from chatspec._core.json_data import Json
-from chatspec._core.provider_data import CACHE_KEYS, Binding, native_blocks, needs_binding
+from chatspec._core.provider_data import CACHE_KEYS, Binding
 
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 

@@ -8,9 +8,10 @@ from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, cast
 
+from chatspec._core.blocks import needs_binding
 from chatspec._core.json_data import Json
 from chatspec._core.packing import MessagesLike, pack
-from chatspec._core.provider_data import Binding, needs_binding
+from chatspec._core.provider_data import Binding
 from chatspec.errors import ConversionError, UsageError
 from chatspec.providers._events import Events
 from chatspec.providers._reading import as_completion, at, plain

@@ -12,8 +12,9 @@ from pydantic_core import to_jsonable_python
 from chatspec._core.json_data import Json, NoJSONForm, copy_json, describe, dump_sdk, encode
 from chatspec._core.layout import checksum
 from chatspec._core.media import AUDIO_FORMATS, data_url
-from chatspec._core.packing import pack, reply_message
+from chatspec._core.packing import pack
 from chatspec._core.provider_data import ProviderData, Slot, attach
+from chatspec._core.replies import reply_message
 from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import ChatSpecError, LocatedError, MessageError
 from chatspec.types import Completion

@@ -7,7 +7,7 @@ from typing import Any
 
 from chatspec._core.content import parts_of
 from chatspec._core.json_data import Json, copy_json
-from chatspec._core.layout import NO_SLOT, Piece, laid_out, new_piece
+from chatspec._core.layout import Piece, call_piece, laid_out, text_piece
 from chatspec._core.native import is_reasoning_part
 from chatspec._core.provider_data import data_of
 from chatspec.errors import ConversionError, SchemaError, require_choice
@@ -95,11 +95,9 @@ class Request(Target):
                     self._lose_part(turn, part, position, " from the assistant")
             message = {**message, "content": [part for part in content if part["type"] in _SPOKEN]}
         elif "provider_data" not in message and "refusal" not in message:
-            pieces = (
-                [new_piece(("part", {"type": "text", "text": content}, NO_SLOT))] if content else []
-            )
+            pieces: list[Piece] = [text_piece(content)] if content else []
             for call in message.get("tool_calls") or ():
-                pieces.append(new_piece(("call", call, NO_SLOT)))
+                pieces.append(call_piece(call))
             return pieces
         return laid_out(message, self.name)
 

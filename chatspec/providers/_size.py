@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from chatspec._core.blocks import with_prefix_changed
 from chatspec._core.content import opens_turn
 from chatspec._core.json_data import Json, encode
-from chatspec._core.provider_data import with_prefix_changed
 from chatspec.providers._media import media_in
 from chatspec.providers._rules import Target
 from chatspec.thread._repair import Review

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from chatspec._core.blocks import holds_compaction
 from chatspec._core.content import SYSTEM_ROLES, parts_of, text_of
 from chatspec._core.json_data import Json, encode
 from chatspec._core.packing import pack
-from chatspec._core.provider_data import data_of, holds_compaction
+from chatspec._core.provider_data import data_of
 from chatspec._core.replies import is_blank, made_id
 from chatspec.errors import ConversionError, MessageError
 from chatspec.messages._media import with_images_as_parts

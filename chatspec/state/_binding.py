@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from chatspec._core.blocks import needs_binding
 from chatspec._core.json_data import Json
-from chatspec._core.provider_data import Binding, needs_binding
+from chatspec._core.provider_data import Binding
 from chatspec.providers._binding import bind_to_prefix, extend_prefix
 from chatspec.state._entries import ASIDES
 from chatspec.state._log import BEFORE_ALL, Log, Mark, Tail, steadily

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from chatspec._core.content import result_for
 from chatspec._core.ids import index_of
 from chatspec._core.json_data import Json
-from chatspec._core.provider_data import result_for
 from chatspec.errors import ConflictError, ToolError, UsageError
 from chatspec.schema._call_info import WaitsFor
 from chatspec.state._calls import last_reply

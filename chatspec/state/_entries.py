@@ -9,10 +9,10 @@ from typing import Any, cast
 
 from typing_extensions import TypedDict
 
+from chatspec._core.blocks import holds_compaction
 from chatspec._core.content import SYSTEM_ROLES
 from chatspec._core.ids import call_key, new_id
 from chatspec._core.json_data import Json, decode, describe, encode
-from chatspec._core.provider_data import holds_compaction
 from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError, StoreError
 from chatspec.state._store import Entry

@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
+from chatspec._core.blocks import with_prefix_changed
 from chatspec._core.json_data import Json
-from chatspec._core.provider_data import with_prefix_changed
 from chatspec.state import _pins as pins
 from chatspec.state._calls import running_calls
 from chatspec.state._entries import CORRECTION, REPLY, RESULT

@@ -17,7 +17,7 @@ from chatspec._core.native import (
     reasoning_in,
     reasoning_part,
 )
-from chatspec._core.packing import reply_message
+from chatspec._core.replies import reply_message
 from chatspec.errors import MessageError, StreamError, UsageError
 from chatspec.stream._fragments import (
     Calls,

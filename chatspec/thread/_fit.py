@@ -15,13 +15,9 @@ from collections.abc import Container, Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
+from chatspec._core.blocks import answers_earlier_block, holds_compaction, with_prefix_changed
 from chatspec._core.content import SYSTEM_ROLES, opens_turn
 from chatspec._core.json_data import Json
-from chatspec._core.provider_data import (
-    answers_earlier_block,
-    holds_compaction,
-    with_prefix_changed,
-)
 from chatspec.thread._budget import Budget
 from chatspec.thread._results import RESULT_ROLES, cleared, shortened, within_share
 

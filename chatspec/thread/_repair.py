@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import NamedTuple
 
-from chatspec._core.content import SYSTEM_ROLES, parts_of
+from chatspec._core.blocks import with_prefix_changed
+from chatspec._core.content import SYSTEM_ROLES, parts_of, result_for
 from chatspec._core.json_data import Json
 from chatspec._core.packing import MessagesLike, as_params, pack
-from chatspec._core.provider_data import data_of, result_for, with_prefix_changed
+from chatspec._core.provider_data import data_of
 from chatspec._core.replies import made_id
 from chatspec.thread._mend import is_plainly_sound, mend
 from chatspec.types import MessageParam

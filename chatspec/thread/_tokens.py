@@ -6,11 +6,12 @@ import string
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from chatspec._core.blocks import native_blocks
 from chatspec._core.content import call_name, call_text, reasoning_of
 from chatspec._core.json_data import Json, copy_json, encode
 from chatspec._core.media import media_body
 from chatspec._core.native import OPAQUE_KEYS
-from chatspec._core.provider_data import data_of, native_blocks
+from chatspec._core.provider_data import data_of
 from chatspec.tools import Tool
 from chatspec.tools._toolbox import offered_by
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
+from chatspec._core.content import result_for
 from chatspec._core.drivers import Where
 from chatspec._core.ids import call_key, new_id
 from chatspec._core.json_data import Json
-from chatspec._core.provider_data import result_for
 from chatspec.schema import CallInfo
 from chatspec.types import Usage
 

@@ -16,10 +16,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
-from chatspec._core.content import call_name, call_text
+from chatspec._core.content import call_name, call_text, result_for
 from chatspec._core.drivers import BLOCKING, Driver
 from chatspec._core.json_data import Json, copy_json
-from chatspec._core.provider_data import result_for
 from chatspec._core.replies import no_usage
 from chatspec.errors import StoreError, ToolCallError, ToolError, UsageError
 from chatspec.schema import CallInfo

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from chatspec._core.blocks import needs_binding
 from chatspec._core.json_data import Json
-from chatspec._core.provider_data import Binding, data_of, needs_binding
+from chatspec._core.provider_data import Binding, data_of
 from chatspec.providers._binding import bind_to_prefix, tools_digest
 from chatspec.providers._format import Format, call_with_keywords
 from chatspec.providers._rules import Rules

@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 from itertools import takewhile
 
+from chatspec._core.blocks import native_blocks
 from chatspec._core.content import parse_object
 from chatspec._core.json_data import Json
-from chatspec._core.layout import Piece, as_written, is_edited
+from chatspec._core.layout import Piece, is_edited
 from chatspec._core.native import needs_its_prefix
-from chatspec._core.provider_data import ProviderData, data_of, native_blocks
+from chatspec._core.provider_data import ProviderData, data_of
 from chatspec.providers._marks import lifetime_asked_for
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._reading import rest
@@ -131,9 +132,7 @@ class _Writer:
         message, layout = turn.message, own.get("layout", [])
         is_fresh = self._freshness.is_fresh(message, own.get("bound_to"), written)
         has_new_text = is_edited(message)
-        pieces = None if has_new_text else as_written(message, layout)
-        if pieces is None:
-            pieces = self._request.pieces(turn)
+        pieces = self._request.pieces(turn)
         if has_new_text:  # Thinking that followed the old text has lost its prefix.
             unchanged = len(list(takewhile(lambda slot: "text" not in slot, layout)))
             blocks = self._own_blocks(pieces[:unchanged], is_fresh)

@@ -6,10 +6,11 @@ import re
 from functools import cached_property
 from typing import Any
 
+from chatspec._core.blocks import native_blocks
 from chatspec._core.content import call_name, parse_object
 from chatspec._core.json_data import Json, decode, encode
 from chatspec._core.layout import Piece
-from chatspec._core.provider_data import data_of, native_blocks
+from chatspec._core.provider_data import data_of
 from chatspec.providers._definitions import Definition, only_allowed
 from chatspec.providers._marks import MAX_MARKS, keep_legal, lifetime_asked_for, turns_to_mark
 from chatspec.providers._media import media_in

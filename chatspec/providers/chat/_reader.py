@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from chatspec._core.json_data import Json, copy_json
-from chatspec._core.packing import pack, reply_message
+from chatspec._core.packing import pack
+from chatspec._core.replies import reply_message
 from chatspec.errors import StreamError
 from chatspec.providers._events import Events
 from chatspec.providers._reading import at, keywords, listed, native, plain, rest

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from chatspec._core.blocks import native_blocks
 from chatspec._core.content import parse_object, text_of
 from chatspec._core.json_data import Json
 from chatspec._core.layout import Piece
 from chatspec._core.media import filename_for, media_body
-from chatspec._core.provider_data import Slot, native_blocks
+from chatspec._core.provider_data import Slot
 from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.providers._definitions import Choice, Definition
 from chatspec.providers._media import media_in
