@@ -17,8 +17,8 @@ from chatspec.messages._examples import holds_examples, is_example, read_example
 from chatspec.messages._files import examples_in, pack_line
 
 if TYPE_CHECKING:
+    from chatspec.cli._saved import SavedThread
     from chatspec.state import State
-    from chatspec.state._saved import SavedThread
 
 
 class Conversation(NamedTuple):
@@ -120,7 +120,7 @@ def _from_document(text: bytes) -> Conversation:
 
 
 def _from_state(state: State) -> Conversation:
-    from chatspec.state._saved import SavedThread
+    from chatspec.cli._saved import SavedThread
 
     saved = SavedThread(state)
     return Conversation(saved.messages, saved=saved)

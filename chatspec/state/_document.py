@@ -19,7 +19,7 @@ from chatspec.state._entries import (
     meta_of,
 )
 from chatspec.state._log import Tail
-from chatspec.state._migration import entries_of_version_1
+from chatspec.state._migration import entries_of_old_document
 from chatspec.state._settings import Settings
 from chatspec.state._store import Entry
 
@@ -66,7 +66,10 @@ def read_document(text: str | bytes) -> Document:
             f"{VERSION}. If it is from a newer chatspec, upgrade."
         )
     messages = pack_example({"messages": data.get("messages")})["messages"]
-    entries = entries_of_version_1(data, messages) if version == 1 else _entries(data, messages)
+    if version == 1:
+        entries = entries_of_old_document(messages, data.get("started_calls", []))
+    else:
+        entries = _entries(data, messages)
     return Document(Settings.checked(data), entries)
 
 

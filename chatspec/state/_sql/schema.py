@@ -7,8 +7,8 @@ from typing import Any
 
 from chatspec._core.ids import new_id
 from chatspec.errors import StoreError
-from chatspec.state._database import Cursor, Dialect, Statement
-from chatspec.state._migration import take_version_1_threads
+from chatspec.state._migration import entries_of_old_rows
+from chatspec.state._sql.database import Cursor, Dialect, Statement
 from chatspec.state._store import Entry, count_messages
 
 VERSION = 2
@@ -31,6 +31,10 @@ _OBJECTS = (
     " PRIMARY KEY (log, seq))",
     "INDEX chatspec_entries_by_kind ON chatspec_entries (log, kind, seq)",
 )
+
+_OLD_THREADS = "SELECT id, name, settings FROM chatspec_threads ORDER BY id"
+_OLD_MESSAGES = "SELECT position, body FROM chatspec_messages WHERE thread = ?"
+_OLD_CLAIMS = "SELECT position, call_index FROM chatspec_claims WHERE thread = ?"
 
 
 def stored_version(select: Callable[[Statement], list[Any]], dialect: Dialect) -> int | None:
@@ -58,13 +62,23 @@ def bring_up_to_date(cursor: Cursor, dialect: Dialect) -> None:
     if version is None:
         cursor.execute("CREATE TABLE chatspec_schema (version INTEGER NOT NULL)")
         cursor.execute("INSERT INTO chatspec_schema VALUES (?)", (VERSION,))
-        return
-    threads = take_version_1_threads(cursor, dialect.table_lock)
-    for rank, (name, settings, entries) in enumerate(threads):
-        counts = len(entries), count_messages(entries)
-        cursor.execute(ADD_LOG, (new_id(), *counts, rank, settings, name))
+    else:
+        _move_version_1_threads(cursor, dialect)
+        cursor.execute("UPDATE chatspec_schema SET version = ?", (VERSION,))
+
+
+def _move_version_1_threads(cursor: Cursor, dialect: Dialect) -> None:
+    if dialect.table_lock:  # Or what an old worker writes meanwhile would be lost.
+        cursor.execute(dialect.table_lock.format("chatspec_threads"))
+    # Version 1 kept no times, so a thread's rank in age stands for its last update.
+    for rank, (key, name, settings) in enumerate(cursor.execute(_OLD_THREADS).fetchall()):
+        texts = dict(cursor.execute(_OLD_MESSAGES, (key,)).fetchall())
+        entries = entries_of_old_rows(texts, cursor.execute(_OLD_CLAIMS, (key,)).fetchall())
+        size, length = len(entries), count_messages(entries)
+        cursor.execute(ADD_LOG, (new_id(), size, length, rank, settings, name))
         insert_entries(cursor, name, entries)
-    cursor.execute("UPDATE chatspec_schema SET version = ?", (VERSION,))
+    for table in ("chatspec_claims", "chatspec_messages", "chatspec_threads"):
+        cursor.execute(f"DROP TABLE {table}")
 
 
 def insert_entries(cursor: Cursor, thread_id: str, entries: Sequence[Entry]) -> None:

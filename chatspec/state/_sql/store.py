@@ -15,11 +15,17 @@ from typing import Any
 
 from chatspec._core.ids import new_id
 from chatspec.errors import StoreError, UsageError
-from chatspec.state import _schema as schema
-from chatspec.state._database import Cursor, Database, Statement
 from chatspec.state._entries import now
-from chatspec.state._postgres import PostgreSQL, is_psycopg
-from chatspec.state._sqlite import SQLite, connect, private_copy
+from chatspec.state._sql.database import Cursor, Database, Statement
+from chatspec.state._sql.postgres import PostgreSQL, is_psycopg
+from chatspec.state._sql.schema import (
+    ADD_LOG,
+    VERSION,
+    bring_up_to_date,
+    insert_entries,
+    stored_version,
+)
+from chatspec.state._sql.sqlite import SQLite, connect, private_copy
 from chatspec.state._store import (
     ABSENT,
     MAX_ID_CHARS,
@@ -55,7 +61,7 @@ SELECT settings, length, (
 ) FROM chatspec_logs WHERE name = ?"""
 
 _UPDATE_ANY_VERSION = f"""
-{schema.ADD_LOG} ON CONFLICT (name) DO UPDATE SET
+{ADD_LOG} ON CONFLICT (name) DO UPDATE SET
     version = excluded.version,
     size = chatspec_logs.size + excluded.size,
     length = chatspec_logs.length + excluded.length,
@@ -123,8 +129,8 @@ class SQLStore(Store):
         database = self._database
         if not self._has_tables:
             is_provisional = database.is_in_callers_transaction()  # It may be rolled back.
-            if schema.stored_version(database.select, database.dialect) != schema.VERSION:
-                database.transact(partial(schema.bring_up_to_date, dialect=database.dialect))
+            if stored_version(database.select, database.dialect) != VERSION:
+                database.transact(partial(bring_up_to_date, dialect=database.dialect))
             self._has_tables = not is_provisional
         return database
 
@@ -173,7 +179,7 @@ class SQLStore(Store):
         if change.expect is None:
             return Statement(_UPDATE_ANY_VERSION, values)
         if change.expect == ABSENT:
-            return Statement(f"{schema.ADD_LOG} ON CONFLICT (name) DO NOTHING", values)
+            return Statement(f"{ADD_LOG} ON CONFLICT (name) DO NOTHING", values)
         return Statement(_UPDATE_ONE_VERSION, (*values, change.expect))
 
     def delete(self, thread_id: str) -> None:
@@ -223,10 +229,10 @@ def _database_for(connection: Any, lease_seconds: float) -> Database:
 
 def _readable(connection: sqlite3.Connection) -> sqlite3.Connection:
     """A file that must not change is upgraded in a copy."""
-    version = schema.stored_version(SQLite(connection).select, SQLite.dialect)
+    version = stored_version(SQLite(connection).select, SQLite.dialect)
     if version is None:
         raise StoreError("It has no chatspec tables.")
-    if version == schema.VERSION:
+    if version == VERSION:
         return connection
     with closing(connection):
         copy = private_copy(connection)
@@ -242,7 +248,7 @@ def _apply(thread_id: str, head: Statement, change: Change, cursor: Cursor) -> b
         [(key,)] = cursor.execute(_FIND_LOG, (thread_id,)).fetchall()
         cursor.execute(_DISCOUNT, (change.keep + len(change.entries), key, change.keep, key))
         cursor.execute(_REMOVE_FROM, (key, change.keep))
-    schema.insert_entries(cursor, thread_id, change.entries)
+    insert_entries(cursor, thread_id, change.entries)
     return True
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from chatspec.errors import UsageError
-from chatspec.state._database import (
+from chatspec.state._sql.database import (
     Cursor,
     Dialect,
     Statement,

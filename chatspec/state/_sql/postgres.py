@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from chatspec.errors import StoreError, UsageError
-from chatspec.state._database import (
+from chatspec.state._sql.database import (
     Cursor,
     Dialect,
     Statement,
