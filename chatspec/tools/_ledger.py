@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
+from chatspec._core.chat import ChatCall, ChatMessage
 from chatspec._core.content import result_for
 from chatspec._core.drivers import Where
 from chatspec._core.ids import call_key, new_id
-from chatspec._core.json_data import Json
 from chatspec.schema import CallInfo
 from chatspec.types import Usage
 
@@ -16,7 +16,7 @@ from chatspec.types import Usage
 class Result(NamedTuple):
     """A tool message, and the facts that are kept beside it."""
 
-    message: Json
+    message: ChatMessage
     is_error: bool = False
     usage: Usage | None = None
     """What a sub-agent spent on it."""
@@ -24,7 +24,7 @@ class Result(NamedTuple):
     """Set once it is stored."""
 
 
-def failure(call: Json, text: str) -> Result:
+def failure(call: ChatCall, text: str) -> Result:
     """Return the result of a call that failed or was not run."""
     return Result(result_for(call, text, is_error=True), is_error=True)
 
@@ -35,7 +35,7 @@ class Ledger:
     where: Where = "anywhere"
     can_wait = False
 
-    def __init__(self, calls: dict[int, Json], withheld: dict[int, str]) -> None:
+    def __init__(self, calls: dict[int, ChatCall], withheld: dict[int, str]) -> None:
         self.calls = calls
         self.withheld = withheld
         self.approved: dict[int, str] = {}

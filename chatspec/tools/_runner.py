@@ -16,9 +16,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
+from chatspec._core.chat import ChatCall
 from chatspec._core.content import call_name, call_text, result_for
 from chatspec._core.drivers import BLOCKING, Driver
-from chatspec._core.json_data import Json, copy_json
+from chatspec._core.json_data import copy_of
 from chatspec._core.replies import no_usage
 from chatspec.errors import StoreError, ToolCallError, ToolError, UsageError
 from chatspec.schema import CallInfo
@@ -40,14 +41,14 @@ class Progress(NamedTuple):
     """A call that is about to start, one that has ended with `result`, or one that is `waiting`."""
 
     position: int
-    call: Json
+    call: ChatCall
     result: Result | None = None
     waiting: CallInfo | None = None
 
 
 class _Job(NamedTuple):
     position: int
-    call: Json
+    call: ChatCall
     tool: Tool[..., Any]
     invocation: Invocation
 
@@ -158,7 +159,7 @@ class Runner:
         except Exception as error:
             return failure(call, self._explain(call, error))
 
-    async def _check(self, index: int, call: Json) -> _Job | _Wait:
+    async def _check(self, index: int, call: ChatCall) -> _Job | _Wait:
         tool = self._tool_for(call)
         arguments: Any = call_text(call)
         if self.before is not None:
@@ -178,7 +179,7 @@ class Runner:
         usage = None if tool._delegate is None else no_usage()
         return _Job(index, call, tool, Invocation(values, self.context, info, usage))
 
-    def _tool_for(self, call: Json) -> Tool[..., Any]:
+    def _tool_for(self, call: ChatCall) -> Tool[..., Any]:
         name = call_name(call)
         if name not in self.tools:
             known = ", ".join(dict.fromkeys(one.name for one in self.tools.values())) or "none"
@@ -223,7 +224,7 @@ class Runner:
             await self._abandon(job, driver, has_started=True)
             raise
         if job.invocation.usage is not None:  # A copy, since one that timed out may spend on.
-            result = result._replace(usage=copy_json(job.invocation.usage))
+            result = result._replace(usage=copy_of(job.invocation.usage))
         keep = partial(self.ledger.keep, job.position, result)
         return await driver.store(keep, self.ledger.where)
 
@@ -241,7 +242,7 @@ class Runner:
         abandon = partial(self.ledger.abandon, job.position, has_started=has_started)
         await driver.clean_up(abandon, self.ledger.where)
 
-    def _explain(self, call: Json, error: Exception) -> str:
+    def _explain(self, call: ChatCall, error: Exception) -> str:
         """Return what the model reads about an error. Other errors' text may hold secrets."""
         if isinstance(error, (ToolError, ToolCallError)):
             return f"Error: {error}"

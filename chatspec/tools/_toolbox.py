@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from chatspec._core.content import calls_of
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
 from chatspec._core.json_data import Json, copy_json
 from chatspec._core.packing import MessageLike, pack
@@ -83,8 +84,10 @@ class Toolbox:
     ) -> list[ToolMessageParam]:
         facts: dict[int, ReplyFacts] = {}
         packed = pack(message, facts=facts)
-        reply = packed[-1] if packed else {}
-        calls = dict(enumerate(reply.get("tool_calls") or ()))
+        if not packed:
+            return []
+        reply = packed[-1]
+        calls = dict(enumerate(calls_of(reply)))
         ledger = Ledger(calls, withheld_calls(reply, facts.get(len(packed) - 1)))
         return await runner_for(self, ledger, driver, context, on_error=on_error).results()
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from chatspec._core.chat import ChatCall, ChatMessage
 from chatspec._core.content import call_text, parse_object, refusal_of
-from chatspec._core.json_data import Json
 from chatspec._core.native import FINISHED
 from chatspec._core.provider_data import data_of
 from chatspec._core.replies import ReplyFacts
@@ -14,13 +14,13 @@ def not_run(reason: str) -> str:
     return f"Error: this call was not run, because {reason}."
 
 
-def is_refused(message: Json, facts: ReplyFacts | None) -> bool:
+def is_refused(message: ChatMessage, facts: ReplyFacts | None) -> bool:
     """Tell whether the model refused, or a filter stopped it."""
     is_filtered = facts is not None and facts.finish_reason == "content_filter"
     return is_filtered or bool(refusal_of(message))
 
 
-def withheld_calls(message: Json, facts: ReplyFacts | None) -> dict[int, str]:
+def withheld_calls(message: ChatMessage, facts: ReplyFacts | None) -> dict[int, str]:
     """Return, by index, why a call must not run. `facts` is None for a bare message."""
     calls = message.get("tool_calls")
     if not calls:
@@ -36,7 +36,7 @@ def withheld_calls(message: Json, facts: ReplyFacts | None) -> dict[int, str]:
     return reasons
 
 
-def _is_whole(call: Json, finish_reason: str | None) -> bool:
+def _is_whole(call: ChatCall, finish_reason: str | None) -> bool:
     if finish_reason is None:
         return parse_object(call_text(call)) is not None
     return finish_reason.lower() in FINISHED
