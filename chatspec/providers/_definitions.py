@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from chatspec._core.json_data import Json, copy_json, describe
 from chatspec._core.provider_data import check_provider_data, data_of
 from chatspec.errors import ConversionError, MessageError, require_choice
-from chatspec.providers._reading import at
+from chatspec.providers._raw import at
 from chatspec.providers._rules import Target
 from chatspec.tools import Tool
 from chatspec.tools._definitions import read_definition

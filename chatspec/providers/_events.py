@@ -10,7 +10,8 @@ from chatspec._core.content import call_name, call_text
 from chatspec._core.json_data import Json
 from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import MessageError, StreamError
-from chatspec.providers._reading import GAP, at, plain
+from chatspec.providers._raw import at, plain
+from chatspec.providers._replies import GAP
 from chatspec.stream._accumulator import WHOLE_MESSAGE
 from chatspec.types import Completion
 

@@ -14,7 +14,8 @@ from chatspec._core.packing import MessagesLike, pack
 from chatspec._core.provider_data import Binding
 from chatspec.errors import ConversionError, UsageError
 from chatspec.providers._events import Events
-from chatspec.providers._reading import as_completion, at, plain
+from chatspec.providers._raw import at, plain
+from chatspec.providers._replies import as_completion
 from chatspec.providers._request import Request
 from chatspec.providers._rules import Cache, OnLoss, Rules
 from chatspec.stream._pipe import pipe

@@ -18,7 +18,7 @@ from chatspec._core.provider_data import data_of
 from chatspec._core.replies import is_blank, made_id
 from chatspec.errors import ConversionError, MessageError
 from chatspec.messages._media import with_images_as_parts
-from chatspec.providers._reading import at
+from chatspec.providers._raw import at
 from chatspec.providers._rules import OR_DROP, Target
 from chatspec.thread._repair import Review, review
 

@@ -13,7 +13,8 @@ from chatspec._core.packing import MessageLike, pack
 from chatspec._core.provider_data import attach, data_of
 from chatspec.errors import ConversionError, MessageError, SchemaError, ToolError
 from chatspec.providers._media import media_in
-from chatspec.providers._reading import at, inline_part, listed, rest, simplest
+from chatspec.providers._raw import at, listed, without_nulls
+from chatspec.providers._reading import inline_part, simplest
 from chatspec.schema._dialects import to_dialect
 from chatspec.schema._walk import Walker
 from chatspec.tools import Tool, ToolContent
@@ -35,7 +36,7 @@ def to_tool(obj: Any) -> dict[str, Any]:
         raise ConversionError("MCP takes function tools only.")
     body = definition["function"]
     schema = to_dialect(body.get("parameters") or {}, None, body["name"])
-    return rest(
+    return without_nulls(
         {"name": body["name"], "description": body.get("description"), "inputSchema": schema}
     )
 
@@ -47,7 +48,7 @@ def from_tool(tool: Any, *, prefix: str = "") -> ToolParam:
         name = legal_name(prefix + data["name"])
         schema = to_dialect(_either(data, "inputSchema", "input_schema") or {}, None, name)
         described = data.get("description") or data.get("title")
-    function = rest({"name": name, "description": described, "parameters": schema})
+    function = without_nulls({"name": name, "description": described, "parameters": schema})
     return cast(ToolParam, {"type": "function", "function": function})
 
 

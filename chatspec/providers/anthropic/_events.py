@@ -7,7 +7,7 @@ from typing import Any
 from chatspec._core.content import parse_object
 from chatspec._core.json_data import Json
 from chatspec.providers._events import Events
-from chatspec.providers._reading import plain, rest
+from chatspec.providers._raw import other_keys, plain, without_nulls
 from chatspec.providers.anthropic._blocks import SERVER_CALLS
 from chatspec.stream._fragments import checked_index, fields_of
 
@@ -42,8 +42,12 @@ class AnthropicEvents(Events):
         elif kind == "message_start":
             self._start_message(event["message"])
         elif kind == "message_delta":
-            counts = (self._message.get("usage") or {}) | rest(event.get("usage") or {})
-            self._message |= rest(event["delta"]) | rest(event, "type", "delta") | {"usage": counts}
+            counts = (self._message.get("usage") or {}) | without_nulls(event.get("usage") or {})
+            self._message |= (
+                without_nulls(event["delta"])
+                | other_keys(event, "type", "delta")
+                | {"usage": counts}
+            )
         elif kind == "message_stop":
             self.is_whole = True
         elif kind == "error":
@@ -56,7 +60,7 @@ class AnthropicEvents(Events):
         if message.get("id") != self._message.get("id"):  # A gateway has started over.
             self._blocks, self.is_whole = {}, False
         self._message = message
-        self.head.update(rest({key: message.get(key) for key in ("id", "model")}))
+        self.head.update(without_nulls({key: message.get(key) for key in ("id", "model")}))
         for index, block in enumerate(message.get("content") or ()):
             self._start_block(index, block)
 

@@ -7,24 +7,17 @@ from typing import Any
 
 from chatspec._core.json_data import Json
 from chatspec._core.provider_data import attach
+from chatspec.providers._raw import at, listed, other_keys, undumped
 from chatspec.providers._reading import (
-    Reply,
-    StopReasons,
-    Thread,
-    at,
-    completion,
     function_tool,
     inline_part,
     keywords,
-    listed,
     named_choice,
     native,
-    rest,
     schema_format,
     simplest,
-    undumped,
-    usage,
 )
+from chatspec.providers._replies import Reply, StopReasons, Thread, completion, usage
 from chatspec.providers.anthropic._blocks import (
     SERVER_CALLS,
     waits_for_a_result,
@@ -100,7 +93,7 @@ def _read_message(message: Json, thread: Thread, running: set[str]) -> None:
             others.append(_part(block))
     thread.add(*results)
     if others or not results:
-        extra = rest(message, "role", "content") if role == "system" else {}
+        extra = other_keys(message, "role", "content") if role == "system" else {}
         said = {"role": role, "content": simplest(others)}
         thread.add(
             attach(
@@ -119,7 +112,7 @@ def _result(block: Json) -> Json:
     content = _content(block.get("content") or "")
     message = {"role": "tool", "tool_call_id": block["tool_use_id"], "content": content}
     failed = bool(block.get("is_error")) or block.get("status") == "failed"
-    extra = rest(block, "type", "tool_use_id", "content", *["is_error"] * failed)
+    extra = other_keys(block, "type", "tool_use_id", "content", *["is_error"] * failed)
     return attach(message, _PROVIDER, {"extra": extra, "is_error": failed})
 
 
@@ -142,7 +135,7 @@ def _part(block: Json) -> Json:
     if block.get("cache_control"):
         part["prompt_cache_breakpoint"] = {"mode": "explicit"}
     media_type = "application/pdf" if form == "url" and kind == "document" else ""
-    extra = rest(block, "type", "text", "source")
+    extra = other_keys(block, "type", "text", "source")
     return attach(
         part, _PROVIDER, {"extra": extra, "media_type": media_type, "own": part["type"] == "file"}
     )
@@ -152,9 +145,9 @@ def _read_blocks(blocks: list[Json], reply: Reply) -> None:
     for block in blocks:
         if block["type"] == "text":
             text = block["text"]
-            extra = rest(block, "type", "text", "parsed_output", "__json_buf")
+            extra = other_keys(block, "type", "text", "parsed_output", "__json_buf")
             start = reply.text(
-                text, extra=extra if block.get("citations") else rest(extra, "citations")
+                text, extra=extra if block.get("citations") else other_keys(extra, "citations")
             )
             reply.keep_origin = reply.keep_origin or text[-1:].isspace()
             for citation in block.get("citations") or ():
@@ -162,7 +155,7 @@ def _read_blocks(blocks: list[Json], reply: Reply) -> None:
                 if citation.get("url"):
                     reply.cite(citation["url"], citation.get("title"), start, reply.length)
         elif block["type"] == "tool_use":
-            extra = rest(block, "type", "id", "name", "input")
+            extra = other_keys(block, "type", "id", "name", "input")
             reply.call(block["id"], block["name"], block.get("input"), extra=extra)
         else:
             if block["type"] in SERVER_CALLS:
@@ -177,7 +170,7 @@ def read_reply(response: Json) -> Json:
         _read_blocks(without_declined_work(blocks), reply)
     if response.get("container") and waits_for_a_result(blocks):
         reply.data["container"] = response["container"]["id"]
-    extra = rest(response, "id", "type", "role", "model", "content", "stop_reason")
+    extra = other_keys(response, "id", "type", "role", "model", "content", "stop_reason")
     return completion(
         [_STOP_REASONS.choice(reply, response.get("stop_reason"))],
         response.get("id"),

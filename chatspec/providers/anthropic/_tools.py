@@ -5,7 +5,7 @@ from __future__ import annotations
 from chatspec._core.json_data import Json
 from chatspec.providers._binding import tools_digest
 from chatspec.providers._definitions import Choice, Definition, only_allowed
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import without_nulls
 from chatspec.providers._request import Request
 
 _OWN_TOOL_KEYS = ("defer_loading", "input_examples", "allowed_callers", "eager_input_streaming")
@@ -44,7 +44,7 @@ def _tool(request: Request, tool: Definition, *, mends: bool) -> Json:
         "cache_control": tool.whole.get("cache_control") or body.get("cache_control"),
         **{key: body.get(key) for key in _OWN_TOOL_KEYS},
     }
-    return rest(written) | request.own(tool.whole).get("extra", {})
+    return without_nulls(written) | request.own(tool.whole).get("extra", {})
 
 
 def write_choice(request: Request) -> Json | None:

@@ -13,7 +13,7 @@ from chatspec._core.native import needs_its_prefix
 from chatspec._core.provider_data import ProviderData, data_of
 from chatspec.providers._marks import lifetime_asked_for
 from chatspec.providers._media import Media, media_in
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import without_nulls
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
 from chatspec.providers.anthropic._blocks import (
@@ -48,7 +48,7 @@ def write(request: Request) -> Json:
         "output_config": schema and {"format": {"type": "json_schema", "schema": schema}},
         "container": writer.container,
     }
-    return rest(body)
+    return without_nulls(body)
 
 
 class _Writer:
@@ -87,7 +87,9 @@ class _Writer:
             else:
                 blocks, extra = self._blocks(turn), self._request.own(turn.message).get("extra", {})
                 if blocks or extra:
-                    written.append({"role": "system", **rest({"content": blocks or None}), **extra})
+                    written.append(
+                        {"role": "system", **without_nulls({"content": blocks or None}), **extra}
+                    )
         if written and written[-1]["role"] == "assistant":
             trim_end(written[-1]["content"])
         return written

@@ -12,7 +12,7 @@ from typing import Any
 
 from chatspec._core.json_data import Json
 from chatspec.providers._format import Format, call_with_keywords
-from chatspec.providers._reading import at, rest
+from chatspec.providers._raw import at, other_keys, without_nulls
 from chatspec.providers._rules import Rules
 from chatspec.providers.anthropic._schemas import PROPERTY_PATTERN, STRICT
 from chatspec.providers.bedrock._events import BedrockEvents
@@ -59,9 +59,9 @@ def _call(create: Callable[..., Any], body: Json, params: Json) -> Callable[[], 
     """Chat's names for the model and the sampling settings are taken too."""
     if params.get("stream"):  # boto3 streams through a sibling method.
         create = getattr(getattr(create, "__self__", None), "converse_stream", create)
-    keywords = rest({"modelId": params.get("model")})
-    keywords |= rest(params, "model", "stream", "stream_options", *_INFERENCE_KEYS)
-    inference = rest({name: params.get(key) for key, name in _INFERENCE_KEYS.items()})
+    keywords = without_nulls({"modelId": params.get("model")})
+    keywords |= other_keys(params, "model", "stream", "stream_options", *_INFERENCE_KEYS)
+    inference = without_nulls({name: params.get(key) for key, name in _INFERENCE_KEYS.items()})
     if isinstance(inference.get("stopSequences"), str):
         inference["stopSequences"] = [inference["stopSequences"]]
     if inference:

@@ -10,7 +10,7 @@ from typing import Any
 from chatspec._core.content import parse_object
 from chatspec._core.json_data import Json
 from chatspec.providers._events import Events
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import other_keys, without_nulls
 from chatspec.providers.bedrock._reader import is_server_run, with_base64
 from chatspec.stream._fragments import checked_index
 
@@ -49,7 +49,7 @@ def _reasoning(pieces: list[Json]) -> Json:
     if redacted := [piece["redactedContent"] for piece in pieces if "redactedContent" in piece]:
         return {"redactedContent": _joined_base64(redacted)}
     text, signature = ("".join(one.get(key, "") for one in pieces) for key in ("text", "signature"))
-    return {"reasoningText": rest({"text": text, "signature": signature or None})}
+    return {"reasoningText": without_nulls({"text": text, "signature": signature or None})}
 
 
 def _joined_base64(pieces: list[str]) -> str:
@@ -72,7 +72,7 @@ class BedrockEvents(Events):
         if kind.startswith("contentBlock"):
             self._read_block_event(kind, event[kind])
         elif kind in ("messageStop", "metadata"):
-            self._response |= rest(event[kind], "p")  # That one is padding.
+            self._response |= other_keys(event[kind], "p")  # That one is padding.
             self.is_whole = self.is_whole or kind == "messageStop"
         elif kind.endswith("Exception"):
             self.fail({"type": kind, **event[kind]})

@@ -8,24 +8,17 @@ from typing import Any
 
 from chatspec._core.json_data import MAX_DEPTH, Json, decode, encode
 from chatspec._core.provider_data import attach
+from chatspec.providers._raw import at, listed, other_keys, plain
 from chatspec.providers._reading import (
-    Reply,
-    StopReasons,
-    Thread,
-    at,
-    completion,
     function_tool,
     inline_part,
     keywords,
-    listed,
     named_choice,
     native,
-    plain,
-    rest,
     schema_format,
     simplest,
-    usage,
 )
+from chatspec.providers._replies import Reply, StopReasons, Thread, completion, usage
 from chatspec.providers.bedrock._media import MEDIA_TYPES
 
 _PROVIDER = "bedrock"
@@ -125,7 +118,7 @@ def _user_messages(role: str, blocks: list[Json]) -> list[Json]:
 def _result(given: Json) -> Json:
     content = simplest(_parts(given.get("content") or []))
     message = {"role": "tool", "tool_call_id": given["toolUseId"], "content": content}
-    extra = rest(given, "toolUseId", "content")
+    extra = other_keys(given, "toolUseId", "content")
     has_failed, has_media = given.get("status") == "error", isinstance(content, list)
     return attach(message, _PROVIDER, {"extra": extra, "is_error": has_failed, "own": has_media})
 
@@ -152,7 +145,7 @@ def _part(block: Json) -> Json:
         media_type, data = MEDIA_TYPES[kind].get(body.get("format")), body["source"].get("bytes")
         if media_type and isinstance(data, str):
             part = inline_part(media_type, data, body.get("name"))
-            extra = rest(body, "format", "name", "source")
+            extra = other_keys(body, "format", "name", "source")
             return attach(part, _PROVIDER, {"extra": extra, "media_type": media_type})
     return native(_PROVIDER, block)
 
@@ -165,7 +158,7 @@ def _read_blocks(blocks: list[Json], reply: Reply) -> None:
             _read_cited(block["citationsContent"], reply)
         elif "toolUse" in block and not is_server_run(block["toolUse"]):
             use = block["toolUse"]
-            extra = rest(use, "toolUseId", "name", "input")
+            extra = other_keys(use, "toolUseId", "name", "input")
             reply.call(use["toolUseId"], use["name"], use.get("input"), extra=extra)
         else:
             if "toolUse" in block:
@@ -189,7 +182,7 @@ def read_reply(response: Json) -> Json:
     counts = response.get("usage") or {}
     cached, written = counts.get("cacheReadInputTokens"), counts.get("cacheWriteInputTokens")
     prompt = [counts.get("inputTokens"), cached, written]
-    extra = rest(response, "output", "stopReason", "ResponseMetadata")
+    extra = other_keys(response, "output", "stopReason", "ResponseMetadata")
     return completion(
         [_STOP_REASONS.choice(reply, response.get("stopReason"))],
         response.get("ResponseMetadata", {}).get("RequestId"),

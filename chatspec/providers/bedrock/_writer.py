@@ -14,7 +14,7 @@ from chatspec._core.provider_data import data_of
 from chatspec.providers._definitions import Definition, only_allowed
 from chatspec.providers._marks import MAX_MARKS, keep_legal, lifetime_asked_for, turns_to_mark
 from chatspec.providers._media import media_in
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import without_nulls
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
 from chatspec.providers.anthropic._tools import strict_output_schema
@@ -52,9 +52,9 @@ def write(request: Request) -> Json:
             "name": request.response_format.body.get("name"),
             "schema": encode(schema).decode(),
         }
-        text_format = {"type": "json_schema", "structure": {"jsonSchema": rest(named)}}
+        text_format = {"type": "json_schema", "structure": {"jsonSchema": without_nulls(named)}}
         body["outputConfig"] = {"textFormat": text_format}
-    return rest(body)
+    return without_nulls(body)
 
 
 class _Writer:
@@ -238,7 +238,7 @@ class _Writer:
         chosen: Any = {"auto": {"auto": {}}, "required": {"any": {}}}.get(str(mode))
         if choice and choice.mode == "named" and choice.allowed:
             chosen = {"tool": {"name": choice.allowed[0]["name"]}}
-        return rest({"tools": tools, "toolChoice": chosen or (choice and choice.native)})
+        return without_nulls({"tools": tools, "toolChoice": chosen or (choice and choice.native)})
 
     def _tool(self, tool: Definition) -> list[Json]:
         if tool.kind == "native":
@@ -251,7 +251,7 @@ class _Writer:
             "strict": tool.body.get("strict") or None,
         }
         extra = self._request.own(tool.whole).get("extra", {})
-        return [{"toolSpec": rest(spec) | extra}, *self._cache_points(tool.whole)]
+        return [{"toolSpec": without_nulls(spec) | extra}, *self._cache_points(tool.whole)]
 
 
 def _is_unsigned_reasoning(block: Json) -> bool:

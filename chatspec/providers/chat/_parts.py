@@ -8,7 +8,7 @@ from chatspec._core.media import AUDIO_FORMATS, filename_for, media_body
 from chatspec._core.native import file_link_in
 from chatspec._core.provider_data import data_of
 from chatspec.providers._media import Media, media_in
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import other_keys, without_nulls
 from chatspec.providers.chat._servers import Server
 
 
@@ -18,7 +18,9 @@ def write_part(part: Json, role: str, server: Server) -> Json | None:
     if kind == "native":
         return None
     if server.takes_anything and not (kind == "file" and data_of(part)):
-        return rest(part, "provider_data")  # One that has only been on Chat is the user's business.
+        return other_keys(
+            part, "provider_data"
+        )  # One that has only been on Chat is the user's business.
     if role in SYSTEM_ROLES and kind != "text" and not server.takes_anything:
         return None
     is_file = kind == "file" or (kind not in server.parts and file_link_in(part) is not None)
@@ -34,7 +36,7 @@ def write_part(part: Json, role: str, server: Server) -> Json | None:
     if content is None:
         return None
     kept = part if server.takes_anything else {key: part.get(key) for key in server.part_keys}
-    return rest(content) | rest(kept, "provider_data", *content)
+    return without_nulls(content) | other_keys(kept, "provider_data", *content)
 
 
 def _nested(part: Json, media: Media) -> Json | None:

@@ -10,7 +10,8 @@ from chatspec._core.packing import pack
 from chatspec._core.replies import reply_message
 from chatspec.errors import StreamError
 from chatspec.providers._events import Events
-from chatspec.providers._reading import at, keywords, listed, native, plain, rest
+from chatspec.providers._raw import at, listed, plain, without_nulls
+from chatspec.providers._reading import keywords, native
 
 
 def to_data(value: Any) -> Json:
@@ -44,11 +45,11 @@ def read_reply(response: Json) -> Json:
     choices = listed(response, "choices")
     for index, choice in enumerate(choices):
         with at("choices", index):
-            choices[index] = rest(choice) | {
+            choices[index] = without_nulls(choice) | {
                 "message": reply_message(choice["message"], response.get("id")),
                 "finish_reason": choice.get("finish_reason") or None,
             }
-    return rest(response)
+    return without_nulls(response)
 
 
 class ChatEvents(Events):

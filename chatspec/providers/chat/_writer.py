@@ -10,7 +10,8 @@ from chatspec._core.json_data import Json, strip_call_artefacts
 from chatspec._core.replies import is_blank
 from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.providers._definitions import Choice, Definition, only_allowed
-from chatspec.providers._reading import named_choice, rest
+from chatspec.providers._raw import other_keys, without_nulls
+from chatspec.providers._reading import named_choice
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
 from chatspec.providers.chat._parts import write_part
@@ -36,7 +37,7 @@ def write(request: Request, server: Server) -> Json:
         "parallel_tool_calls": request.parallel_tool_calls,
         "response_format": request.response_format and writer.format(request.response_format),
     }
-    return rest(body)
+    return without_nulls(body)
 
 
 class _Writer:
@@ -121,9 +122,9 @@ class _Writer:
         kind = call["type"]
         strip_call_artefacts(call)
         if self._server.takes_anything:
-            return rest(call, "provider_data", "custom" if kind == "function" else "function")
+            return other_keys(call, "provider_data", "custom" if kind == "function" else "function")
         body = {"name": call[kind]["name"], CALL_TEXT_KEY[kind]: call[kind][CALL_TEXT_KEY[kind]]}
-        others = rest({key: call.get(key) for key in self._server.call_keys})
+        others = without_nulls({key: call.get(key) for key in self._server.call_keys})
         return {"id": call["id"], "type": kind, kind: body, **others}
 
     def _content(self, turn: Turn) -> Any:
@@ -144,7 +145,7 @@ class _Writer:
         if "parameters" in body or (tool.kind == "function" and is_needed):
             body["parameters"] = self._request.schema(tool)
         if server.takes_anything:
-            return rest(tool.whole, "provider_data")
+            return other_keys(tool.whole, "provider_data")
         written = {
             "type": tool.kind,
             tool.kind: {key: body[key] for key in body if key in _TOOL_KEYS},
@@ -170,7 +171,7 @@ class _Writer:
                 return None
             if "schema" in response_format.body:
                 response_format.body["schema"] = self._request.schema(response_format)
-        return rest(response_format.whole, "provider_data")
+        return other_keys(response_format.whole, "provider_data")
 
 
 _BODY_KEYS = {kind: {"name", text_key} for kind, text_key in CALL_TEXT_KEY.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 from chatspec._core.json_data import Json
 from chatspec.providers._format import Format
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import other_keys, without_nulls
 from chatspec.providers._rules import Rules
 from chatspec.providers.gemini._events import GeminiEvents
 from chatspec.providers.gemini._reader import read_reply, read_request
@@ -28,15 +28,19 @@ _DIALECT = Dialect(
 
 def to_sdk(body: Json, **config: Any) -> dict[str, Any]:
     """Return a REST body as the `contents` and `config` of `client.models.generate_content`."""
-    own = rest(body, "contents", "generationConfig") | body.get("generationConfig", {})
-    return rest({"contents": body["contents"], "config": own | config or None})
+    own = other_keys(body, "contents", "generationConfig") | body.get("generationConfig", {})
+    return without_nulls({"contents": body["contents"], "config": own | config or None})
 
 
 def _call(create: Callable[..., Any], body: Json, params: Json) -> Callable[[], Any]:
     if params.get("stream"):  # The SDK streams through a sibling method.
         create = getattr(getattr(create, "__self__", None), "generate_content_stream", create)
-    config = rest(dict(params.get("config") or {})) | rest(params, "model", "stream", "config")
-    return partial(create, **rest({"model": params.get("model")}), **to_sdk(body, **config))
+    config = without_nulls(dict(params.get("config") or {})) | other_keys(
+        params, "model", "stream", "config"
+    )
+    return partial(
+        create, **without_nulls({"model": params.get("model")}), **to_sdk(body, **config)
+    )
 
 
 FORMAT = Format(

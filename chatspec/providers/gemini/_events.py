@@ -8,7 +8,7 @@ from typing import Any
 
 from chatspec._core.json_data import Json, encode
 from chatspec.providers._events import Events
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import other_keys, without_nulls
 from chatspec.providers.gemini._reader import call_id_of, is_server_run
 from chatspec.providers.gemini._spelling import in_rest_spelling
 from chatspec.stream._fragments import checked_index
@@ -33,8 +33,10 @@ class GeminiEvents(Events):
         if "error" in event:
             self.fail(event["error"])
             return True
-        self._response |= rest(event, "candidates")
-        self.head.update(rest({"id": event.get("responseId"), "model": event.get("modelVersion")}))
+        self._response |= other_keys(event, "candidates")
+        self.head.update(
+            without_nulls({"id": event.get("responseId"), "model": event.get("modelVersion")})
+        )
         for candidate in event.get("candidates", ()):
             index = checked_index(candidate.get("index", 0))
             _merge_candidate(self._candidates.setdefault(index, {}), candidate)

@@ -10,23 +10,17 @@ from chatspec._core.json_data import Json, encode
 from chatspec._core.provider_data import attach
 from chatspec._core.replies import made_id
 from chatspec.errors import MessageError
+from chatspec.providers._raw import at, listed, other_keys, without_nulls
 from chatspec.providers._reading import (
-    Reply,
-    StopReasons,
-    Thread,
-    at,
-    completion,
     function_tool,
     inline_part,
     keywords,
-    listed,
     named_choice,
     native,
-    rest,
     schema_format,
     simplest,
-    usage,
 )
+from chatspec.providers._replies import Reply, StopReasons, Thread, completion, usage
 from chatspec.providers.gemini._spelling import to_json_schema
 
 _PROVIDER = "gemini"
@@ -71,7 +65,7 @@ def read_request(body: Json) -> dict[str, Any]:
         with at("systemInstruction"):
             given = _as_content(body["systemInstruction"])
             system = {"role": "system", "content": simplest([_part(p) for p in given["parts"]])}
-            thread.add(attach(system, _PROVIDER, {"extra": rest(given, "parts")}))
+            thread.add(attach(system, _PROVIDER, {"extra": other_keys(given, "parts")}))
     reply = Reply(_PROVIDER)
     for index, content in enumerate(_many(body["contents"])):
         with at("contents", index):
@@ -86,7 +80,11 @@ def read_request(body: Json) -> dict[str, Any]:
     tools = [one for group in _many(body.get("tools")) for one in _tools(group, config)]
     messages = thread.messages()
     for first in messages[:1]:
-        attach(first, _PROVIDER, {"continues": rest({"cachedContent": body.get("cachedContent")})})
+        attach(
+            first,
+            _PROVIDER,
+            {"continues": without_nulls({"cachedContent": body.get("cachedContent")})},
+        )
     return keywords(
         messages,
         tools=tools,
@@ -108,8 +106,8 @@ def _tools(group: Json, config: Json) -> list[Json]:
         tools.append(
             attach(function_tool(_PROVIDER, declared, schema, *keys), _PROVIDER, {"block": given})
         )
-    if others := rest(group, "functionDeclarations"):
-        extra = rest(config, "functionCallingConfig")
+    if others := other_keys(group, "functionDeclarations"):
+        extra = other_keys(config, "functionCallingConfig")
         tools.append(attach(native(_PROVIDER, others), _PROVIDER, {"extra": extra}))
     return tools
 
@@ -167,7 +165,7 @@ def _result(given: Json, call_id: str) -> Json:
     text = next(iter(response.values())) if is_text else encode(response).decode()
     content = simplest([{"type": "text", "text": text}, *map(_part, given.get("parts", ()))])
     message = {"role": "tool", "tool_call_id": call_id, "content": content}
-    extra = rest(given, "id", "name", "response", "parts")
+    extra = other_keys(given, "id", "name", "response", "parts")
     failed = response.keys() == {"error"}
     return attach(message, _PROVIDER, {"object": not is_text, "is_error": failed, "extra": extra})
 
@@ -175,7 +173,7 @@ def _result(given: Json, call_id: str) -> Json:
 def _part(given: Json) -> Json:
     if "text" in given:
         return attach(
-            {"type": "text", "text": given["text"]}, _PROVIDER, {"extra": rest(given, "text")}
+            {"type": "text", "text": given["text"]}, _PROVIDER, {"extra": other_keys(given, "text")}
         )
     key = "inlineData" if "inlineData" in given else "fileData"
     source = given.get(key, {})
@@ -195,7 +193,7 @@ def _part(given: Json) -> Json:
         part,
         _PROVIDER,
         {
-            "extra": rest(given, key),
+            "extra": other_keys(given, key),
             "media_type": "" if in_url else media_type,
             "url_safe": standard != source.get("data", ""),
         },
@@ -215,7 +213,7 @@ def is_server_run(part: Json) -> bool:
 def _read_parts(parts: list[Json], reply: Reply, seed: Any) -> None:
     for part in parts:
         if "functionCall" in part:
-            call, extra = part["functionCall"], rest(part, "functionCall")
+            call, extra = part["functionCall"], other_keys(part, "functionCall")
             if "partialArgs" in call or call.get("willContinue"):
                 raise MessageError("partial arguments are not read: turn off their streaming.")
             call_id = call_id_of(call, seed, len(reply.calls))
@@ -229,7 +227,7 @@ def _read_parts(parts: list[Json], reply: Reply, seed: Any) -> None:
             is_media = bool(part.keys() & {"inlineData", "fileData"}) and not part.get("thought")
             reply.block(part, is_content=is_media)
         elif part != {"text": ""}:
-            reply.text(part["text"], extra=rest(part, "text"))
+            reply.text(part["text"], extra=other_keys(part, "text"))
 
 
 def read_reply(response: Json) -> Json:
@@ -249,7 +247,9 @@ def read_reply(response: Json) -> Json:
                 made["error"] = {"message": candidate["finishMessage"]}
             choices.append(
                 attach(
-                    made, _PROVIDER, {"extra": rest(candidate, "content", "finishReason", "index")}
+                    made,
+                    _PROVIDER,
+                    {"extra": other_keys(candidate, "content", "finishReason", "index")},
                 )
             )
     counts = response.get("usageMetadata")
@@ -260,7 +260,7 @@ def read_reply(response: Json) -> Json:
         usage=_usage(counts) if counts else None,
         provider_data={
             "provider": _PROVIDER,
-            "extra": rest(response, "candidates", "responseId", "modelVersion", "createTime"),
+            "extra": other_keys(response, "candidates", "responseId", "modelVersion", "createTime"),
         },
     )
 

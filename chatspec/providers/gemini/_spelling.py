@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from chatspec._core.json_data import MAX_DEPTH, Json, copy_json
-from chatspec.providers._reading import plain
+from chatspec.providers._raw import plain
 from chatspec.schema._walk import Place, Walker, children_of
 
 _USERS_OWN = {"args", "response", "partMetadata", "labels", "default", "example"}

@@ -7,7 +7,7 @@ from chatspec._core.json_data import Json
 from chatspec._core.provider_data import data_of
 from chatspec.providers._definitions import Choice, Definition
 from chatspec.providers._media import media_in
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import without_nulls
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
 from chatspec.providers.chat._writer import PLACEHOLDER_SIGNATURE
@@ -37,7 +37,7 @@ def write(request: Request) -> Json:
     body["tools"] = writer.tools() or None
     body["toolConfig"] = writer.tool_config() or None
     body["generationConfig"] = request.response_format and writer.output(request.response_format)
-    return rest(body)
+    return without_nulls(body)
 
 
 class _Writer:
@@ -160,7 +160,7 @@ class _Writer:
                 continue
             if not declarations:
                 written.append({"functionDeclarations": declarations})
-            declared = rest({key: tool.body.get(key) for key in ("name", "description")})
+            declared = without_nulls({key: tool.body.get(key) for key in ("name", "description")})
             if "parameters" in tool.body:
                 declared |= self._schema(tool, "parameters", "parametersJsonSchema")
             declarations.append(declared | self._request.own(tool.whole).get("extra", {}))

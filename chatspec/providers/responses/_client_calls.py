@@ -14,7 +14,7 @@ from chatspec._core.json_data import Json, decode, encode
 from chatspec._core.provider_data import data_of
 from chatspec.errors import MessageError
 from chatspec.providers._media import media_in
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import other_keys, without_nulls
 
 APPROVAL_REQUEST, APPROVAL_RESPONSE = "mcp_approval_request", "mcp_approval_response"
 BOOKKEEPING = ("id", "status", "execution", "environment", "caller", "created_by")
@@ -75,10 +75,10 @@ def read_output(item: Json) -> tuple[Any, Json]:
     """Return the content of the tool message for an output item, and the item's other keys."""
     kind = item["type"]
     if kind == APPROVAL_RESPONSE:
-        decision = rest({key: item.get(key) for key in ("approve", "reason")})
-        return encode(decision).decode(), rest(item, "approval_request_id", *decision)
+        decision = without_nulls({key: item.get(key) for key in ("approve", "reason")})
+        return encode(decision).decode(), other_keys(item, "approval_request_id", *decision)
     key = "tools" if kind == "tool_search_output" else "output"
-    value, extra = item.get(key, ""), rest(item, "call_id", key)
+    value, extra = item.get(key, ""), other_keys(item, "call_id", key)
     if isinstance(value, dict) and value.get("image_url"):
         return [{"type": "image_url", "image_url": {"url": value["image_url"]}}], extra
     return value if isinstance(value, str) else encode(value).decode(), extra
@@ -148,7 +148,7 @@ def _local_shell_fields(result: Json) -> Json:
 
 def _patch_fields(result: Json) -> Json:
     status = "failed" if _has_failed(result) else "completed"
-    return rest({"status": status, "output": text_of(result) or None})
+    return without_nulls({"status": status, "output": text_of(result) or None})
 
 
 def _computer_fields(result: Json) -> Json | None:
@@ -157,7 +157,7 @@ def _computer_fields(result: Json) -> Json | None:
     given = given if isinstance(given, dict) else {}
     if given.get("type") == "computer_screenshot":
         return {"output": given}
-    checks = rest({"acknowledged_safety_checks": given.get("acknowledged_safety_checks")})
+    checks = without_nulls({"acknowledged_safety_checks": given.get("acknowledged_safety_checks")})
     if len(images) != 1 or images[0] is None or (text_of(result).strip() and not checks):
         return None
     return {"output": {"type": "computer_screenshot", "image_url": images[0].as_url()}, **checks}
@@ -179,7 +179,7 @@ def _approval_fields(result: Json) -> Json:
     if isinstance(decision, bool):
         return {"approve": decision}
     if isinstance(decision, dict) and isinstance(decision.get("approve"), bool):
-        return rest({"approve": decision["approve"], "reason": decision.get("reason")})
+        return without_nulls({"approve": decision["approve"], "reason": decision.get("reason")})
     return {"approve": False, "reason": text_of(result)}
 
 

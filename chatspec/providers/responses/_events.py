@@ -7,7 +7,7 @@ from typing import Any
 from chatspec._core.json_data import Json
 from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.providers._events import Events
-from chatspec.providers._reading import plain, rest
+from chatspec.providers._raw import plain, without_nulls
 from chatspec.providers.responses._reader import CALL_KINDS, ends_commentary, is_commentary
 from chatspec.stream._fragments import checked_index, fields_of
 
@@ -48,7 +48,7 @@ class ResponsesEvents(Events):
             self.is_whole = kind != "created"
             response = event["response"]
             self._response = response if self.is_whole else {**response, "status": None}
-            self.head.update(rest({key: response.get(key) for key in ("id", "model")}))
+            self.head.update(without_nulls({key: response.get(key) for key in ("id", "model")}))
             self.head["created"] = int(response.get("created_at") or 0)
         return True
 

@@ -10,23 +10,16 @@ from chatspec._core.json_data import Json
 from chatspec._core.media import split_data_url
 from chatspec._core.provider_data import ProviderData, attach
 from chatspec._core.shape import CALL_TEXT_KEY
+from chatspec.providers._raw import at, listed, other_keys, undumped, without_nulls
 from chatspec.providers._reading import (
-    Reply,
-    StopReasons,
-    Thread,
-    at,
-    completion,
     function_tool,
     inline_part,
     keywords,
-    listed,
     named_choice,
     native,
-    rest,
     schema_format,
-    undumped,
-    usage,
 )
+from chatspec.providers._replies import Reply, StopReasons, Thread, completion, usage
 from chatspec.providers.responses import _client_calls as client
 from chatspec.providers.responses._writer import CALL_TYPES
 
@@ -53,7 +46,7 @@ def read_request(body: Json) -> dict[str, Any]:
         with at("input", index):
             reader.read(item)
     messages = thread.messages()
-    held = rest({key: body.get(key) for key in CONTINUED_BY})
+    held = without_nulls({key: body.get(key) for key in CONTINUED_BY})
     for first in messages[bool(body.get("instructions")) :][:1]:
         attach(first, _PROVIDER, {"continues": held})
     if held or any(map(_is_reference, items)):
@@ -62,7 +55,7 @@ def read_request(body: Json) -> dict[str, Any]:
             attach(result, _PROVIDER, {"call_is_held": result["tool_call_id"] not in made})
     written = (body.get("text") or {}).get("format")
     if written and written["type"] == "json_schema":
-        written = schema_format(_PROVIDER, rest(written, "type"))
+        written = schema_format(_PROVIDER, other_keys(written, "type"))
     return keywords(
         messages,
         tools=[_tool(one) for one in body.get("tools") or ()],
@@ -81,11 +74,11 @@ def _tool(tool: Json) -> Json:
         return function_tool(_PROVIDER, tool, tool.get("parameters"), "type", "parameters")
     if tool["type"] != "custom":
         return native(_PROVIDER, tool)
-    body = rest({key: tool.get(key) for key in ("name", "description", "format")})
+    body = without_nulls({key: tool.get(key) for key in ("name", "description", "format")})
     if body.get("format", {}).get("type") == "grammar":
-        body["format"] = {"type": "grammar", "grammar": rest(body["format"], "type")}
+        body["format"] = {"type": "grammar", "grammar": other_keys(body["format"], "type")}
     return attach(
-        {"type": "custom", "custom": body}, _PROVIDER, {"extra": rest(tool, "type", *body)}
+        {"type": "custom", "custom": body}, _PROVIDER, {"extra": other_keys(tool, "type", *body)}
     )
 
 
@@ -134,7 +127,7 @@ class _InputReader:
             self._thread.add(attach(said, _PROVIDER, {"is_item": True}))
         elif kind in _PLAIN_OUTPUTS:
             is_usual = kind == "function_call_output" and call_id not in self._client_calls
-            extra = rest(item, "call_id", "output", *(["type"] if is_usual else []))
+            extra = other_keys(item, "call_id", "output", *(["type"] if is_usual else []))
             self._add_result(call_id, _content(item["output"]), {"extra": extra})
         elif client.is_output(item) and (item_type := self._answered_type(item)):
             content, extra = client.read_output(item)
@@ -143,7 +136,9 @@ class _InputReader:
             self._add_result(call_id, content, data)
         elif kind == "message" and item["role"] != "assistant":
             said = {"role": item["role"], "content": _content(item["content"])}
-            self._thread.add(attach(said, _PROVIDER, {"extra": rest(item, "role", "content")}))
+            self._thread.add(
+                attach(said, _PROVIDER, {"extra": other_keys(item, "role", "content")})
+            )
         else:
             if client.is_for_the_client(item):
                 self._client_calls[call_id] = kind
@@ -176,7 +171,7 @@ def _part(given: Json) -> Json:
     if kind == "input_text":
         part, taken = {"type": "text", "text": given["text"]}, [*taken, "text"]
     elif kind == "input_image" and given.get("image_url"):
-        image = rest({"url": given["image_url"], "detail": given.get("detail")})
+        image = without_nulls({"url": given["image_url"], "detail": given.get("detail")})
         part, taken = {"type": "image_url", "image_url": image}, [*taken, "image_url", "detail"]
     elif kind == "input_file":
         file = {
@@ -184,14 +179,14 @@ def _part(given: Json) -> Json:
             "file_id": given.get("file_id"),
             "filename": given.get("filename"),
         }
-        part, taken = {"type": "file", "file": rest(file)}, [*taken, *file, "file_url"]
+        part, taken = {"type": "file", "file": without_nulls(file)}, [*taken, *file, "file_url"]
     elif kind == "input_audio" and (inline := split_data_url(given.get("audio_url") or "")):
         part, taken = inline_part(*inline), [*taken, "audio_url"]
     else:
         return native(_PROVIDER, given)
-    part |= rest({"prompt_cache_breakpoint": given.get("prompt_cache_breakpoint")})
+    part |= without_nulls({"prompt_cache_breakpoint": given.get("prompt_cache_breakpoint")})
     return attach(
-        part, _PROVIDER, {"extra": rest(given, *taken), "own": bool(given.get("file_url"))}
+        part, _PROVIDER, {"extra": other_keys(given, *taken), "own": bool(given.get("file_url"))}
     )
 
 
@@ -223,7 +218,7 @@ class _OutputReader:
         self._last_message = item
         for position, part in enumerate(parts):
             opens_item = position == 0 and not is_plain
-            _read_output_part(part, reply, rest(item, "content") if opens_item else None)
+            _read_output_part(part, reply, other_keys(item, "content") if opens_item else None)
 
 
 def _is_unfinished(call: Json, status: object) -> bool:
@@ -237,11 +232,11 @@ def _is_unfinished(call: Json, status: object) -> bool:
 def _read_call(item: Json, kind: str, reply: Reply) -> Json:
     if kind in CALL_KINDS:
         text_key = CALL_TEXT_KEY[CALL_KINDS[kind]]
-        extra = rest(item, "type", "call_id", "name", text_key, "parsed_arguments")
+        extra = other_keys(item, "type", "call_id", "name", text_key, "parsed_arguments")
         text = item.get(text_key) or ""
         return reply.call(item["call_id"], item["name"], text, CALL_KINDS[kind], extra=extra)
-    extra = rest({key: item.get(key) for key in client.BOOKKEEPING})
-    arguments = rest(item, "type", "call_id", *client.BOOKKEEPING)
+    extra = without_nulls({key: item.get(key) for key in client.BOOKKEEPING})
+    arguments = other_keys(item, "type", "call_id", *client.BOOKKEEPING)
     call = reply.call(client.call_id_of(item), kind, arguments, extra=extra)
     reply.keep_origin = True
     return attach(call, _PROVIDER, {"item_type": kind})
@@ -253,7 +248,7 @@ def _read_output_part(part: Json, reply: Reply, item: Json | None) -> None:
     elif part["type"] in ("output_text", "input_text"):
         # Log probabilities spell out the text, so they would outlive a redaction of it.
         copies = ("logprobs",) if part.get("logprobs") else ()
-        extra = rest(part, "type", "text", "parsed", *copies)
+        extra = other_keys(part, "type", "text", "parsed", *copies)
         start = reply.text(part["text"], item=item, extra=extra)
         for note in part.get("annotations") or ():
             if note["type"] == "url_citation":  # One with no offsets is for the whole text.
@@ -277,7 +272,7 @@ def read_reply(response: Json) -> Json:
             reader.read(item, reply)
             if item.get("type") == "message" and isinstance(item["content"], list):
                 logprobs += [one for part in item["content"] for one in part.get("logprobs") or ()]
-    only = _choice_for(reply, response) | rest({"error": response.get("error")})
+    only = _choice_for(reply, response) | without_nulls({"error": response.get("error")})
     if logprobs:
         only["logprobs"] = {"content": logprobs}
     return completion(
@@ -288,7 +283,7 @@ def read_reply(response: Json) -> Json:
         usage=_usage(response["usage"]) if response.get("usage") else None,
         provider_data={
             "provider": _PROVIDER,
-            "extra": rest({key: response.get(key) for key in ("error", "usage")}),
+            "extra": without_nulls({key: response.get(key) for key in ("error", "usage")}),
         },
     )
 

@@ -13,7 +13,7 @@ from chatspec._core.provider_data import Slot
 from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.providers._definitions import Choice, Definition
 from chatspec.providers._media import media_in
-from chatspec.providers._reading import rest
+from chatspec.providers._raw import other_keys, without_nulls
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
 from chatspec.providers.responses import _client_calls as client
@@ -33,7 +33,7 @@ def write(request: Request) -> Json:
         "parallel_tool_calls": request.parallel_tool_calls,
         "text": request.response_format and writer.text(request.response_format),
     }
-    return body | rest(options)
+    return body | without_nulls(options)
 
 
 class _Writer:
@@ -151,7 +151,7 @@ class _Writer:
             if kind == "call":
                 items.append(self._call(value, slot, has_ids, value["id"] in restated))
             elif keeps_blocks:
-                items.append(rest(value, "created_by") if "created_by" in value else value)
+                items.append(other_keys(value, "created_by") if "created_by" in value else value)
         # Reasoning with an id needs the item that it led to, which was never finished.
         while items and _is_reasoning(items[-1]) and "id" in items[-1]:
             items.pop()
@@ -160,7 +160,7 @@ class _Writer:
     def _call(self, call: Json, slot: Slot, has_ids: bool, is_restated: bool) -> Json:
         kind, extra = call["type"], slot.get("extra", {})
         if extra and (not has_ids or "created_by" in extra):
-            extra = rest(extra, "created_by", *(() if has_ids else ("id",)))
+            extra = other_keys(extra, "created_by", *(() if has_ids else ("id",)))
         item_type = self._item_type(call) if "provider_data" in call else None
         if item_type and not is_restated:
             arguments = parse_object(call["function"]["arguments"]) or {}
@@ -171,7 +171,7 @@ class _Writer:
         return item | extra if extra and not is_restated else item
 
     def _part(self, part: Json) -> Json | None:
-        more = rest({"prompt_cache_breakpoint": part.get("prompt_cache_breakpoint")})
+        more = without_nulls({"prompt_cache_breakpoint": part.get("prompt_cache_breakpoint")})
         more |= self._request.own(part).get("extra", {})
         if part["type"] == "text":
             return {"type": "input_text", "text": part["text"], **more}
@@ -188,14 +188,14 @@ class _Writer:
         if media.data is not None and url:
             file = {"file_data": url, "filename": media.filename or filename_for(url)}
         else:
-            file = rest({"file_url": url, "file_id": media.file_id})
+            file = without_nulls({"file_url": url, "file_id": media.file_id})
         return {"type": "input_file", **file, **more} if file else None
 
     def tool(self, tool: Definition) -> Json:
         if tool.kind == "native":
             return tool.body
         body, own = tool.body, self._request.own(tool.whole)
-        written = rest(
+        written = without_nulls(
             {"type": tool.kind, "name": body["name"], "description": body.get("description")}
         )
         if tool.kind == "function":
@@ -236,7 +236,9 @@ def _as_sent(named: Json, tools: list[Definition]) -> list[Json]:
     handled = [tool for tool in natives if client.handler_name(tool) == named["name"]]
     if not handled:
         return [named]
-    return [rest({key: tool.get(key) for key in ("type", "server_label")}) for tool in handled]
+    return [
+        without_nulls({key: tool.get(key) for key in ("type", "server_label")}) for tool in handled
+    ]
 
 
 def _is_reasoning(item: Json) -> bool:
@@ -253,7 +255,7 @@ def _message_item(own: Json, has_ids: bool) -> Json:
         return {"role": "assistant", "content": ""}
     if has_ids and "id" in own:
         return {"type": "message", "role": "assistant", **own, "content": []}
-    return {"role": "assistant", **rest(own, "id", "status"), "content": ""}
+    return {"role": "assistant", **other_keys(own, "id", "status"), "content": ""}
 
 
 def _insert_message(message: Json, items: list[Json]) -> None:
