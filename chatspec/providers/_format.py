@@ -45,12 +45,12 @@ class Format:
 
     name: str
     """The `provider` in the `provider_data` that it writes."""
-    write: Callable[[Request], Json]
+    write: Callable[[Request], Mapping[str, object]]
     """Returns the request body."""
-    read_reply: Callable[[Json], Mapping[str, Any]]
+    read_reply: Callable[[Json], Mapping[str, object]]
     """Takes a response as plain data, and returns a Chat completion, choice or message."""
     rules: Rules = field(default_factory=Rules)
-    read_request: Callable[[Json], Json] | None = None
+    read_request: Callable[[Json], Mapping[str, object]] | None = None
     """Takes a body, and returns keyword arguments for `to_request`."""
     events: Callable[[], Events] | None = None
     """Makes the reader of one stream."""
@@ -110,7 +110,7 @@ class Format:
         if self.read_request is None:
             raise UsageError(f"The format {self.name!r} has no read_request.")
         with at():
-            return self.read_request(self.to_data(body))
+            return dict(self.read_request(self.to_data(body)))
 
     def from_response(self, response: Any, *, sent: Json | None = None) -> Completion:
         """Return a response, as a dict or an SDK object, as a Chat completion.
@@ -159,7 +159,7 @@ def write_request(
     """Write a thread that has been validated and repaired, and that the caller gives away."""
     format = variant_of(format, server)
     request = Request(format.name, format.title or format.name, format.rules, thread, **options)
-    body = format.write(request)
+    body = dict(format.write(request))
     if not body.get(format.turns_key, request.turns) and not may_be_empty:
         raise ConversionError(f"{request.title} needs at least one user or assistant message.")
     return body

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from chatspec._core.chat import Markable
 from chatspec._core.json_data import Json
 
 MAX_MARKS = 4
@@ -11,7 +12,7 @@ _LONG = "1h"
 _LOOKBACK = 18  # A mark finds what was cached within about 20 blocks before it.
 
 
-def lifetime_asked_for(holder: Json) -> Json | None:
+def lifetime_asked_for(holder: Markable) -> Json | None:
     """Return the `ttl`, if any, of the mark on a Chat part or tool, or None if it has no mark."""
     control, breakpoint = holder.get("cache_control"), holder.get("prompt_cache_breakpoint")
     if control:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from typing import NamedTuple
 
-from chatspec._core.json_data import Json
+from chatspec._core.chat import ChatPart
 from chatspec._core.media import (
     data_url,
     guess_media_type,
@@ -24,20 +24,25 @@ class Media(NamedTuple):
     """An image, sound or file, whichever part it came in. It has data, a URL or a file id."""
 
     media_type: str
+    """Empty if nothing shows it."""
     data: str | None = None
+    """In base64."""
     url: str | None = None
     file_id: str | None = None
     filename: str | None = None
 
     @property
     def form(self) -> str:
+        """How it is given, in the words of an error."""
         if self.file_id:
             return "by file id"
         return "by URL" if self.url else "inline"
 
     def as_url(self) -> str | None:
         """Return the URL, or the data as one."""
-        return self.url if self.data is None else data_url(self.media_type, self.data)
+        if self.data is None:
+            return self.url
+        return data_url(self.media_type, self.data)
 
     def as_text(self) -> str | None:
         """Return the words of an inline text file."""
@@ -49,34 +54,57 @@ class Media(NamedTuple):
             return None
 
 
-def media_in(part: Json) -> Media | None:
+def media_in(part: ChatPart) -> Media | None:
     """Return the media in a content part, if it has any."""
     kind = part["type"]
-    if link := file_link_in(part):
-        return _located(link[0], link[1], part, is_link=True)
-    if kind == "input_audio":
-        audio = media_body(part)
-        if "format" not in audio:
-            return _located(audio["data"], None, part, is_link=is_url(audio["data"]))
-        return Media("audio/" + audio["format"].replace("mp3", "mpeg"), audio["data"])
+    if kind == "text":
+        return None
     if kind == "image_url":
         return _located(media_body(part)["url"], None, part, is_link=True)
-    if kind != "file":
+    if kind == "input_audio":
+        return _audio_in(part)
+    if kind == "file":
+        return _file_in(part)
+    link = file_link_in(part)
+    if link is None:
         return None
+    return _located(link.url, link.name, part, is_link=True)
+
+
+def _audio_in(part: ChatPart) -> Media:
+    audio = media_body(part)
+    if "format" in audio:
+        return Media("audio/" + audio["format"].replace("mp3", "mpeg"), audio["data"])
+    return _located(audio["data"], None, part, is_link=is_url(audio["data"]))
+
+
+def _file_in(part: ChatPart) -> Media:
     file = media_body(part)
-    source, name = file.get("file_data") or "", file.get("filename")
-    media = _located(source, name, part, is_link=is_url(source))
-    return media if source else Media(media.media_type, file_id=file.get("file_id"), filename=name)
+    source, name = file.get("file_data"), file.get("filename")
+    if source:
+        return _located(source, name, part, is_link=is_url(source))
+    return Media(_stated_type(part, name), file_id=file.get("file_id"), filename=name)
 
 
-def _located(source: str, name: str | None, part: Json, *, is_link: bool) -> Media:
-    if inline := split_data_url(source):
-        media_type, data = inline
-        if media_type.startswith("image/"):  # Providers check the label against the bytes.
-            found = sniff_base64(data) or ""
-            media_type = found if found.startswith("image/") else media_type
-        return Media(media_type.replace("image/jpg", "image/jpeg"), data, filename=name)
-    stated = data_of(part).get("media_type") or guess_media_type(name or "")
+def _located(source: str, name: str | None, part: ChatPart, *, is_link: bool) -> Media:
+    """Return the media for a data URL, another link or bare base64."""
+    inline = split_data_url(source)
+    if inline is not None:
+        return Media(_true_type(inline.media_type, inline.base64), inline.base64, filename=name)
+    stated = _stated_type(part, name)
     if is_link:
         return Media(stated or guess_media_type(source) or "", url=source, filename=name)
     return Media(stated or sniff_base64(source) or "", source, filename=name)
+
+
+def _stated_type(part: ChatPart, name: str | None) -> str:
+    return data_of(part).get("media_type") or guess_media_type(name or "") or ""
+
+
+def _true_type(label: str, data: str) -> str:
+    """Providers check an image's label against its bytes."""
+    if label.startswith("image/"):
+        found = sniff_base64(data)
+        if found is not None and found.startswith("image/"):
+            return found
+    return label.replace("image/jpg", "image/jpeg")

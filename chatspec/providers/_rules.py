@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from chatspec._core.chat import ChatMessage, ChatPart
 from chatspec._core.json_data import Json
-from chatspec._core.provider_data import ProviderData, data_of
+from chatspec._core.provider_data import ProviderData, Tagged, data_of
 from chatspec.errors import ConversionError, require_choice
 from chatspec.schema._dialects import Dialect
 from chatspec.thread._tokens import NO_OVERHEADS, Overheads
@@ -21,7 +22,7 @@ Cache: TypeAlias = bool | Literal["auto"]
 OR_DROP = 'or pass on_loss="drop".'
 
 
-def _always(part: Json, result: Json) -> bool:
+def _always(part: ChatPart, result: ChatMessage) -> bool:
     return True
 
 
@@ -50,7 +51,7 @@ class Rules:
     """A reply with calls needs a user turn or results before it."""
     reply_after_results: bool = False
     """A short reply goes between results and a user message."""
-    fits_in_result: Callable[[Json, Json], bool] = _always
+    fits_in_result: Callable[[ChatPart, ChatMessage], bool] = _always
     """Takes a media part and its result. A part that does not fit moves to a user turn."""
     reply_media: tuple[str, ...] = ()
     """Which of `audio` and `images` a reply may keep. Otherwise audio gives way to its words."""
@@ -70,6 +71,7 @@ class Rules:
 
     @cached_property
     def is_legal_id(self) -> Callable[[str], object]:
+        """Tells whether a call's id matches `id_pattern`."""
         return re.compile(self.id_pattern).fullmatch
 
     @cached_property
@@ -77,6 +79,7 @@ class Rules:
         return re.compile(self.name_pattern).fullmatch
 
     def legal_name(self, name: str) -> str:
+        """Return a tool's name, or the one that stands for it if the API would refuse it."""
         return name if self._is_legal_name(name) else portable_name(name)
 
 
@@ -95,6 +98,6 @@ class Target:
         if not self.drops:
             raise ConversionError(f"{self.title} cannot take {what}. Remove it, {OR_DROP}", *path)
 
-    def own(self, holder: Json) -> ProviderData:
+    def own(self, holder: Tagged) -> ProviderData:
         """Return the `provider_data` that this format wrote, or an empty dict. Read only."""
         return data_of(holder, self.name)
