@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from chatspec._core.chat import ChatCompletion, ChatMessage
 from chatspec._core.content import call_text
 from chatspec._core.json_data import Json, copy_json
 from chatspec._core.packing import pack
@@ -15,8 +16,12 @@ from chatspec._core.replies import reply_message
 from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.errors import MessageError, UsageError
 from chatspec.thread._repair import review
+from chatspec.types import Usage
 
 __all__ = ["ScriptedModel"]
+
+_CHARACTERS_PER_TOKEN = 4
+_WORD = re.compile(r"\s*\S+|\s+")
 
 
 class ScriptedModel:
@@ -32,8 +37,10 @@ class ScriptedModel:
 
     blocks = False  # So an async agent calls it on the event loop, and the order is repeatable.
 
-    def __init__(self, replies: Iterable[Any]) -> None:
-        self._replies = deque([replies] if isinstance(replies, (str, Mapping)) else replies)
+    def __init__(self, replies: Iterable[object]) -> None:
+        if isinstance(replies, (str, Mapping)):
+            replies = [replies]
+        self._replies = deque(replies)
         self._lock = threading.Lock()
         self.requests: list[dict[str, Any]] = []
 
@@ -43,43 +50,64 @@ class ScriptedModel:
         with self._lock:
             self.requests.append({**request, "messages": messages})
             number = len(self.requests)
-            if not messages:
-                raise MessageError("the API needs at least one message.", "messages")
-            for at, code, fault, _ in review(messages).findings:
-                raise MessageError(f"{fault} ({code})", "messages", at)
+            _refuse_as_the_api_would(messages)
             if not self._replies:
                 raise UsageError(f"The script has no reply left for request {number}.")
             reply = self._replies.popleft()
         if isinstance(reply, BaseException):
             raise reply
         completion = _completion(reply, number, request.get("model", "scripted"), messages)
-        return iter(list(_chunks(completion))) if request.get("stream") else completion
+        if request.get("stream"):
+            return iter(list(_chunks(completion)))  # An async reader needs no thread for a list.
+        return completion
 
 
-def _completion(reply: Any, number: int, model: str, messages: list[Json]) -> Json:
-    given = {"content": reply} if isinstance(reply, str) else copy_json(reply)
-    head = {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 0, "model": model}
-    if "choices" in given:
-        return {**head, **given}
-    finish = given.pop("finish_reason", "tool_calls" if given.get("tool_calls") else "stop")
-    message = reply_message(given, head["id"])
-    asked, said = (
-        1 + sum(len(str(one.get("content") or "")) for one in side) // 4
-        for side in (messages, [message])
-    )
-    usage = {"prompt_tokens": asked, "completion_tokens": said, "total_tokens": asked + said}
-    return {
-        **head,
-        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-        "usage": usage,
+def _refuse_as_the_api_would(messages: list[ChatMessage]) -> None:
+    if not messages:
+        raise MessageError("the API needs at least one message.", "messages")
+    findings = review(messages).findings
+    if findings:
+        first = findings[0]
+        raise MessageError(f"{first.fault} ({first.code})", "messages", first.at)
+
+
+def _completion(reply: object, number: int, model: str, asked: list[ChatMessage]) -> ChatCompletion:
+    given = copy_json({"content": reply} if isinstance(reply, str) else reply)
+    completion: ChatCompletion = {
+        "id": f"chatcmpl-{number}",
+        "object": "chat.completion",
+        "created": 0,
+        "model": model,
+        "choices": [],
     }
+    if "choices" in given:
+        completion.update(given)
+        return completion
+    finish = given.pop("finish_reason", "tool_calls" if given.get("tool_calls") else "stop")
+    message = reply_message(given, completion["id"])
+    completion["choices"].append({"index": 0, "message": message, "finish_reason": finish})
+    completion["usage"] = _usage(_tokens_in(asked), _tokens_in([message]))
+    return completion
 
 
-def _chunks(completion: Json) -> Iterator[Json]:
-    head = {key: completion[key] for key in ("id", "created", "model")}
-    head["object"] = "chat.completion.chunk"
+def _tokens_in(messages: list[ChatMessage]) -> int:
+    characters = sum(len(str(message.get("content") or "")) for message in messages)
+    return 1 + characters // _CHARACTERS_PER_TOKEN
+
+
+def _usage(asked: int, said: int) -> Usage:
+    return {"prompt_tokens": asked, "completion_tokens": said, "total_tokens": asked + said}
+
+
+def _chunks(completion: ChatCompletion) -> Iterator[Json]:
+    head = {
+        "id": completion["id"],
+        "created": completion["created"],
+        "model": completion["model"],
+        "object": "chat.completion.chunk",
+    }
     for index, choice in enumerate(completion["choices"]):
-        for delta in _deltas(reply_message(choice["message"], head["id"])):
+        for delta in _deltas(reply_message(choice["message"], completion["id"])):
             yield {**head, "choices": [{"index": index, "delta": delta, "finish_reason": None}]}
         ending = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")}
         yield {**head, "choices": [ending]}
@@ -87,16 +115,19 @@ def _chunks(completion: Json) -> Iterator[Json]:
         yield {**head, "choices": [], "usage": completion["usage"]}
 
 
-def _deltas(message: Json) -> Iterator[Json]:
-    text = message.pop("content") if isinstance(message["content"], str) else ""
-    calls = message.pop("tool_calls", ())
+def _deltas(message: ChatMessage) -> Iterator[Mapping[str, object]]:
+    """Yield all that does not stream, then the text word by word, then each call in two halves."""
+    text = ""
+    if isinstance(message["content"], str):
+        text = message["content"]
+        del message["content"]
+    calls = message.pop("tool_calls", None) or []
     yield message
-    for word in re.findall(r"\s*\S+|\s+", text):
+    for word in _WORD.findall(text):
         yield {"content": word}
     for index, call in enumerate(calls):
         kind, arguments = call["type"], call_text(call)
         key, half = CALL_TEXT_KEY[kind], len(arguments) // 2
-        yield {
-            "tool_calls": [{"index": index, **call, kind: {**call[kind], key: arguments[:half]}}]
-        }
+        opening = {"index": index, **call, kind: {**call[kind], key: arguments[:half]}}
+        yield {"tool_calls": [opening]}
         yield {"tool_calls": [{"index": index, kind: {key: arguments[half:]}}]}
