@@ -15,7 +15,7 @@ from chatspec.errors import OutputError
 from chatspec.providers import by_name
 from chatspec.providers._adapter import Exchange
 from chatspec.providers._rules import Cache
-from chatspec.stream import Delta, StreamAccumulator
+from chatspec.stream._accumulator import Delta, StreamAccumulator, reading
 from chatspec.thread._repair import Review, review
 from chatspec.tools import Toolbox
 from chatspec.tools._toolbox import offered_by
@@ -97,7 +97,7 @@ class Asker:
         else:
             accumulator = StreamAccumulator()
             try:
-                with accumulator.reading():
+                with reading(accumulator):
                     async for chunk in driver.iterate(reply):
                         yield accumulator.feed(chunk)
             finally:

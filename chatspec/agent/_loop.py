@@ -40,14 +40,9 @@ from chatspec.errors import (
     UsageError,
     require_choice,
 )
-from chatspec.models import (
-    AssistantMessage,
-    AssistantMessageStream,
-    FormattedAssistantMessage,
-    ToolCall,
-    unpack_messages,
-)
+from chatspec.models import AssistantMessage, FormattedAssistantMessage, ToolCall, unpack_messages
 from chatspec.models._messages import attach_facts
+from chatspec.models._stream import message_stream
 from chatspec.providers._rules import Cache
 from chatspec.state import State
 from chatspec.state._session import Session
@@ -140,7 +135,7 @@ class Loop:
             self._driver, window.messages, self._params, self._format
         )
         if not isinstance(reply, dict):
-            return _AgentStream(reply, raw, self)
+            return message_stream(reply, raw, self.conclude)
         return await self.conclude(reply, self._driver)
 
     async def conclude(self, completion: Any, driver: Driver) -> AssistantMessage:
@@ -388,15 +383,6 @@ class Loop:
         return ToolEndEvent(
             self._label, key, result.record_id, call, message, result.is_error, is_denied
         )
-
-
-class _AgentStream(AssistantMessageStream):
-    def __init__(self, chunks: Any, source: Any, loop: Loop) -> None:
-        super().__init__(chunks)
-        self._source, self._loop = source, loop
-
-    async def _finish(self, driver: Driver) -> AssistantMessage:
-        return await self._loop.conclude(self.completion(), driver)
 
 
 def _view(message: Json) -> AssistantMessage:

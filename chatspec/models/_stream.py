@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from typing import Any, cast
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+)
+from typing import Any, TypeAlias, cast
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish, step_through
 from chatspec._core.json_data import Json
 from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError, StreamError
 from chatspec.models._messages import AssistantMessage, unpack_messages
-from chatspec.stream import StreamAccumulator
+from chatspec.stream._accumulator import StreamAccumulator, reading
 from chatspec.types import Completion
+
+Chunks: TypeAlias = Iterable[object] | AsyncIterable[object]
+Conclusion: TypeAlias = Callable[[Completion, Driver], Awaitable[AssistantMessage]]
+"""Makes the message of a stream that has been read to its end."""
 
 _MESSAGE_MEMBERS = ("text", "reasoning", "parts", "run_tool_calls", "formatted")
 
@@ -26,10 +38,13 @@ class AssistantMessageStream:
     A loop that is left early can be resumed by another.
     """
 
-    def __init__(self, chunks: Any) -> None:
-        self._chunks = self._source = chunks
-        self._rest: Any = None
+    def __init__(self, chunks: Chunks) -> None:
+        self._chunks = chunks
+        self._connection: object = chunks
+        self._conclude: Conclusion = _first_message
+        self._unread: Chunks | None = None  # One iterator for all loops, so that they resume.
         self._accumulator = StreamAccumulator()
+        # At most one of these is ever set, and then the stream is over.
         self._message: AssistantMessage | None = None
         self._failure: StreamError | None = None
 
@@ -46,31 +61,28 @@ class AssistantMessageStream:
             if self._message.text:
                 yield self._message.text
             return
-        self._rest = self._rest or driver.open(self._chunks)
+        if self._unread is None:
+            self._unread = driver.open(self._chunks)
         try:
-            with self._accumulator.reading():
-                async for chunk in driver.iterate(self._rest):
-                    if text := self._accumulator.feed(chunk).text:
+            with reading(self._accumulator):
+                async for chunk in driver.iterate(self._unread):
+                    text = self._accumulator.feed(chunk).text
+                    if text:
                         yield text
         except StreamError as error:
             self._failure = error
             raise
-        self._message = await self._finish(driver)
-
-    async def _finish(self, driver: Driver) -> AssistantMessage:
-        completion = self.completion()
-        del completion["choices"][1:]
-        return cast(AssistantMessage, unpack_messages(completion)[0])
+        self._message = await self._conclude(self.completion(), driver)
 
     def close(self) -> None:
         """Release the connection of a stream that will not be read to its end."""
         self._abandon()
-        finish(BLOCKING.close(self._source))
+        finish(BLOCKING.close(self._connection))
 
     async def aclose(self) -> None:
         """Like `close`, for an async stream."""
         self._abandon()
-        await ASYNC.close(self._source)
+        await ASYNC.close(self._connection)
 
     def _abandon(self) -> None:
         if self._message is None and not self._failure:
@@ -100,7 +112,24 @@ class AssistantMessageStream:
     def __getattr__(self, name: str) -> Any:
         if name == "message":  # Python comes here when the property raises.
             return self._finished(_NoMessageYet)
-        is_known = name in AssistantMessage.model_fields or name in _MESSAGE_MEMBERS
-        if name.startswith("_") or not (is_known or self._message is not None):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        every_message_has_it = name in AssistantMessage.model_fields or name in _MESSAGE_MEMBERS
+        if self._message is None and not every_message_has_it:
             raise AttributeError(name)
         return getattr(self.message, name)
+
+
+async def _first_message(completion: Completion, driver: Driver) -> AssistantMessage:
+    del completion["choices"][1:]
+    return cast(AssistantMessage, unpack_messages(completion)[0])
+
+
+def message_stream(
+    chunks: Chunks, connection: object, conclude: Conclusion
+) -> AssistantMessageStream:
+    """Return a stream that closes `connection`, and whose message `conclude` makes."""
+    stream = AssistantMessageStream(chunks)
+    stream._connection = connection
+    stream._conclude = conclude
+    return stream

@@ -209,11 +209,11 @@ class StreamAccumulator:
                 if not error and choice.get("finish_reason") == "error":
                     error = "it gave no reason."
         except MessageError as problem:
-            raise self._failure(f"Chunk {self._count} is malformed: {problem}") from None
+            raise _failure(self, f"Chunk {self._count} is malformed: {problem}") from None
         if error:
             error = self._fields.pop("error", error)
             detail = error.get("message") or error if isinstance(error, dict) else error
-            raise self._failure(f"The stream failed: {detail}", error)
+            raise _failure(self, f"The stream failed: {detail}", error)
         return new
 
     def _unwrapped(self, data: Json) -> Json:
@@ -251,24 +251,27 @@ class StreamAccumulator:
             raise StreamError(f"The chunks do not add up to a message: {problem}") from None
         return cast(Completion, result)
 
-    def _failure(self, message: str, error: Any = None) -> StreamError:
-        try:
-            return StreamError(message, self.completion(), error)
-        except StreamError:
-            return StreamError(message, None, error)
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Turn a failure of the source, such as a lost connection, into a `StreamError`."""
-        try:
-            yield
-        except UsageError:
+def _failure(accumulator: StreamAccumulator, message: str, report: object = None) -> StreamError:
+    """Return an error that carries the completion so far, if the chunks add up to one."""
+    try:
+        return StreamError(message, accumulator.completion(), report)
+    except StreamError:
+        return StreamError(message, None, report)
+
+
+@contextmanager
+def reading(accumulator: StreamAccumulator) -> Iterator[None]:
+    """Turn a failure of the source, such as a lost connection, into a `StreamError`."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        if isinstance(error, StreamError) and error.partial:
             raise
-        except Exception as error:
-            if isinstance(error, StreamError) and error.partial:
-                raise
-            report = getattr(error, "error", None) or getattr(error, "body", None)
-            raise self._failure(f"The stream failed: {error}", report) from error
+        report = getattr(error, "error", None) or getattr(error, "body", None)
+        raise _failure(accumulator, f"The stream failed: {error}", report) from error
 
 
 def accumulate(chunks: Iterable[Any]) -> Completion:
@@ -277,7 +280,7 @@ def accumulate(chunks: Iterable[Any]) -> Completion:
         way_out = "For event-stream text use iter_sse; for an async one, AssistantMessageStream."
         raise UsageError(f"accumulate takes an iterable of chunks. {way_out}")
     accumulator = StreamAccumulator()
-    with accumulator.reading():
+    with reading(accumulator):
         for chunk in chunks:
             accumulator.feed(chunk)
     return accumulator.completion()
