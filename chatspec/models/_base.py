@@ -1,8 +1,19 @@
-"""Pydantic models that remember exactly which keys they were given."""
+"""Pydantic models that remember exactly which keys they were given.
+
+A model is a view of a wire dict, and holds three invariants however it was made:
+
+- `__dict__` has the declared fields that were given, and no defaults. So an absent key stays
+  absent, and a model with no unknown keys needs no dump: its `__dict__` is the wire dict.
+- Unknown keys are in `__pydantic_extra__`, as in any model that allows them.
+- A model that was made from a dict with unknown keys has that dict's order in `_key_order`.
+
+A constructor validates, as usual. `viewer` does not: it is for dicts that `pack` has just validated
+and copied, and a second pass would take several times as long as the rest of unpacking.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer
@@ -21,36 +32,41 @@ class WireModel(BaseModel):
     __slots__ = ("_key_order",)
     model_config = ConfigDict(extra="allow", defer_build=True, validate_assignment=True)
 
-    def model_post_init(self, context: Any, /) -> None:
-        """Keep in `__dict__` only what was given, so that it is the wire dict itself."""
+    def model_post_init(self, context: object, /) -> None:
+        """Remove the defaults that Pydantic has filled in."""
         fields, given = self.__dict__, self.__pydantic_fields_set__
-        for key in [key for key in fields if fields[key] is None and key not in given]:
+        defaults = [key for key in fields if fields[key] is None and key not in given]
+        for key in defaults:
             del fields[key]
 
-    if not TYPE_CHECKING:
+    if not TYPE_CHECKING:  # A type checker would then accept any attribute.
 
-        def __getattr__(self, name: str) -> Any:
-            return None if name in type(self).__pydantic_fields__ else super().__getattr__(name)
+        def __getattr__(self, name: str) -> object:
+            if name in type(self).__pydantic_fields__:  # A field that was not given.
+                return None
+            return super().__getattr__(name)
 
+    # It has no return type, since Pydantic would put that in place of the model's JSON Schema.
     @model_serializer
-    def _dump(self, info: SerializationInfo):  # type: ignore[no-untyped-def]  # A type would replace the schema.
+    def _dump(self, info: SerializationInfo):  # type: ignore[no-untyped-def]
         """Dump the wire dict, whatever class a field of type `Message` was declared with."""
         wire = self.__chatspec_wire__()
         if info.include is not None or info.exclude:
             # Pydantic leaves the selection, which may be nested, to a model's own serializer.
             selection: Json = {"include": info.include, "exclude": info.exclude}
             wire = _ANY_DATA.to_python(wire, **selection)
-        return {
-            key: value for key, value in wire.items() if not (info.exclude_none and value is None)
-        }
+        if info.exclude_none:
+            return {key: value for key, value in wire.items() if value is not None}
+        return wire.copy()
 
     def __chatspec_wire__(self) -> Json:
         """Return the wire dict, which may be the model's own: read only."""
-        if not _get_extra(self):
+        extra = _get_extra(self)
+        if not extra:
             return _get_fields(self)
-        wire, extra = _get_fields(self), _get_extra(self)
-        order = getattr(self, "_key_order", ())
-        return dict.fromkeys(key for key in order if key in wire or key in extra) | wire | extra
+        values = _get_fields(self) | extra
+        order = [key for key in getattr(self, "_key_order", ()) if key in values]
+        return dict.fromkeys(order) | values
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, WireModel):
@@ -59,33 +75,40 @@ class WireModel(BaseModel):
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __repr_args__(self) -> Any:
+    def __repr_args__(self) -> Iterable[tuple[str, object]]:
         return self.__chatspec_wire__().items()
 
 
-# The slots are used directly, since attribute access is slow on a class with __getattr__.
-_slots = vars(BaseModel)
-_get_fields: Callable[[Any], Json] = _slots["__dict__"].__get__
-_get_extra: Callable[[Any], Json] = _slots["__pydantic_extra__"].__get__
-_set_extra = _slots["__pydantic_extra__"].__set__
-_set_fields, _set_given = _slots["__dict__"].__set__, _slots["__pydantic_fields_set__"].__set__
-_set_private, _set_order = (
-    _slots["__pydantic_private__"].__set__,
-    vars(WireModel)["_key_order"].__set__,
-)
+# A model's state is these slots. They are read and written through their descriptors, because
+# Pydantic's __setattr__ would validate, and every look-up is slow on a class with __getattr__.
+_SLOTS = vars(BaseModel)
+_get_fields: Callable[[WireModel], Json] = _SLOTS["__dict__"].__get__
+_get_extra: Callable[[WireModel], Json] = _SLOTS["__pydantic_extra__"].__get__
+_set_fields = _SLOTS["__dict__"].__set__
+_set_extra = _SLOTS["__pydantic_extra__"].__set__
+_set_given = _SLOTS["__pydantic_fields_set__"].__set__
+_set_private = _SLOTS["__pydantic_private__"].__set__
+_set_key_order = vars(WireModel)["_key_order"].__set__
 
 
-def viewer(cls: type[View]) -> Callable[[Json], View]:
-    """Return a function that wraps a validated dict, as `model_construct` does but faster."""
-    known, new = frozenset(cls.model_fields), object.__new__
+def viewer(cls: type[View]) -> Callable[[Mapping[str, object]], View]:
+    """Return a function that makes a model of a validated dict, which the model then owns.
 
-    def view(data: Json) -> View:
+    It fills the slots that `model_construct` fills. That method also goes through every declared
+    field for its aliases and default, which these models have no use for.
+    """
+    declared = frozenset(cls.model_fields)
+    new = object.__new__
+
+    def view(wire: Any) -> View:
         model = new(cls)
-        given, extra = {*data}, {}
-        if not given <= known:
-            _set_order(model, tuple(data))
-            extra = {key: data.pop(key) for key in tuple(data) if key not in known}
-        _set_fields(model, data)
+        given = {*wire}
+        extra = {}
+        if not given <= declared:
+            key_order = tuple(wire)
+            _set_key_order(model, key_order)
+            extra = {key: wire.pop(key) for key in key_order if key not in declared}
+        _set_fields(model, wire)
         _set_given(model, given)
         _set_extra(model, extra)
         _set_private(model, None)

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Generic, Literal, TypeAlias
+from typing import Any, Generic, Literal, TypeAlias, cast
 
 from pydantic import Field, field_validator
 from typing_extensions import TypeVar
 
+from chatspec._core.chat import ChatMessage, Role
 from chatspec._core.content import reasoning_of, text_of
 from chatspec._core.json_data import Json, copy_json, encode
-from chatspec._core.packing import MessagesLike, pack
+from chatspec._core.packing import FactsByPosition, MessagesLike, pack
 from chatspec._core.replies import ReplyFacts
 from chatspec.errors import ToolCallError
 from chatspec.models._base import WireModel, viewer
 from chatspec.models._parts import Part, parts_in
 
 T = TypeVar("T", default=Any)
-Role: TypeAlias = Literal["system", "developer", "user", "assistant", "tool", "function"]
-Content: TypeAlias = str | Iterable[Any]
+Content: TypeAlias = str | Iterable[object]
 
 _ABSENT: Any = object()
-_wire = WireModel.__chatspec_wire__
+"""The default of an argument whose key stays out of the message. None would be a null."""
+
+# Packing calls this for every model, and a method is slow to find on a class with __getattr__.
+_wire_of = WireModel.__chatspec_wire__
 
 
-def _given(**fields: Any) -> Json:
+def _given(**fields: object) -> dict[str, object]:
     return {key: value for key, value in fields.items() if value is not _ABSENT}
 
 
@@ -51,13 +54,13 @@ class ToolCall(WireModel):
     custom: Custom | None = None
 
     def __init__(
-        self, /, id: str = _ABSENT, name: str = _ABSENT, arguments: Any = "{}", **fields: Any
+        self, /, id: str = _ABSENT, name: str = _ABSENT, arguments: object = "{}", **fields: object
     ) -> None:
-        if name is not _ABSENT and "function" not in fields and "custom" not in fields:
-            text = (
-                arguments if isinstance(arguments, str) else encode(copy_json(arguments)).decode()
-            )
-            fields["function"] = {"name": name, "arguments": text}
+        has_body = "function" in fields or "custom" in fields
+        if name is not _ABSENT and not has_body:
+            if not isinstance(arguments, str):
+                arguments = encode(copy_json(arguments)).decode()
+            fields["function"] = {"name": name, "arguments": arguments}
         fields.setdefault("type", "function" if "function" in fields else "custom")
         super().__init__(**_given(id=id), **fields)
 
@@ -83,13 +86,14 @@ class ToolCall(WireModel):
         return arguments
 
     def __chatspec_wire__(self) -> Json:
-        wire = _wire(self).copy()
-        if type(body := wire.get("function")) is Function:
-            wire["function"] = _wire(body)
+        wire = _wire_of(self).copy()
+        body = wire.get("function")
+        if type(body) is Function:
+            wire["function"] = _wire_of(body)
         return wire
 
 
-_call_wire = ToolCall.__chatspec_wire__
+_wire_of_call = ToolCall.__chatspec_wire__
 
 
 class Message(WireModel):
@@ -100,24 +104,24 @@ class Message(WireModel):
     name: str | None = None
 
     def __init__(
-        self, /, role: Role = _ABSENT, content: Content | None = _ABSENT, **fields: Any
+        self, /, role: Role = _ABSENT, content: Content | None = _ABSENT, **fields: object
     ) -> None:
         super().__init__(**_given(role=role, content=content), **fields)
 
     @field_validator("content", mode="before")
     @classmethod
-    def _own_copy(cls, content: Any) -> Any:
+    def _own_copy(cls, content: object) -> object:
         return content if type(content) is str else copy_json(content)
 
     @property
     def text(self) -> str:
         """The text parts, joined."""
-        return text_of({"content": self.content})
+        return text_of(cast(ChatMessage, self.__dict__))
 
     @property
     def reasoning(self) -> str:
         """The readable reasoning, whichever key or block the provider put it in."""
-        return reasoning_of(self.__chatspec_wire__())
+        return reasoning_of(cast(ChatMessage, _wire_of(self)))
 
     @property
     def parts(self) -> list[Part]:
@@ -131,8 +135,10 @@ class SystemMessage(Message):
     role: Literal["system"]
     content: str | list[dict[str, Any]]
 
-    def __init__(self, /, content: Content = _ABSENT, **fields: Any) -> None:
-        super().__init__(**{"role": "system", **fields}, content=content)
+    def __init__(
+        self, /, content: Content = _ABSENT, *, role: Role = "system", **fields: object
+    ) -> None:
+        super().__init__(role, content, **fields)
 
 
 class DeveloperMessage(Message):
@@ -141,8 +147,10 @@ class DeveloperMessage(Message):
     role: Literal["developer"]
     content: str | list[dict[str, Any]]
 
-    def __init__(self, /, content: Content = _ABSENT, **fields: Any) -> None:
-        super().__init__(**{"role": "developer", **fields}, content=content)
+    def __init__(
+        self, /, content: Content = _ABSENT, *, role: Role = "developer", **fields: object
+    ) -> None:
+        super().__init__(role, content, **fields)
 
 
 class UserMessage(Message):
@@ -151,8 +159,10 @@ class UserMessage(Message):
     role: Literal["user"]
     content: str | list[dict[str, Any]]
 
-    def __init__(self, /, content: Content = _ABSENT, **fields: Any) -> None:
-        super().__init__(**{"role": "user", **fields}, content=content)
+    def __init__(
+        self, /, content: Content = _ABSENT, *, role: Role = "user", **fields: object
+    ) -> None:
+        super().__init__(role, content, **fields)
 
 
 class ToolMessage(Message):
@@ -168,10 +178,11 @@ class ToolMessage(Message):
         tool_call_id: str = _ABSENT,
         name: str | None = _ABSENT,
         content: Content = _ABSENT,
-        **fields: Any,
+        *,
+        role: Role = "tool",
+        **fields: object,
     ) -> None:
-        given = _given(tool_call_id=tool_call_id, name=name)
-        super().__init__(**{"role": "tool", **given, **fields}, content=content)
+        super().__init__(role, content, **_given(tool_call_id=tool_call_id, name=name), **fields)
 
 
 class AssistantMessage(Message):
@@ -186,20 +197,27 @@ class AssistantMessage(Message):
     function_call: dict[str, Any] | None = None
 
     def __init__(
-        self, /, content: Content | None = _ABSENT, tool_calls: Any = _ABSENT, **fields: Any
+        self,
+        /,
+        content: Content | None = _ABSENT,
+        tool_calls: Iterable[object] | None = _ABSENT,
+        *,
+        role: Role = "assistant",
+        **fields: object,
     ) -> None:
-        calls = tool_calls if tool_calls is _ABSENT else copy_json(tool_calls)
-        super().__init__(
-            **{"role": "assistant", **fields}, **_given(tool_calls=calls), content=content
-        )
+        if tool_calls is not _ABSENT:
+            fields["tool_calls"] = copy_json(tool_calls)
+        super().__init__(role, content, **fields)
 
     def __chatspec_wire__(self) -> Json:
-        wire = _wire(self)
-        if "tool_calls" in wire and (calls := wire["tool_calls"]):
-            wire = wire.copy()
-            wire["tool_calls"] = wires = []
-            for call in calls:
-                wires.append(_call_wire(call) if type(call) is ToolCall else call)
+        wire = _wire_of(self)
+        calls = wire.get("tool_calls")
+        if not calls:
+            return wire
+        wire = wire.copy()
+        wire["tool_calls"] = plain_calls = []
+        for call in calls:  # Nothing checks what a user appends to the list, until it is packed.
+            plain_calls.append(_wire_of_call(call) if type(call) is ToolCall else call)
         return wire
 
     def __chatspec_facts__(self) -> ReplyFacts | None:
@@ -210,7 +228,9 @@ class AssistantMessage(Message):
             return None
         return facts
 
-    def run_tool_calls(self, tools: Iterable[Any], *, context: Any = None) -> list[ToolMessage]:
+    def run_tool_calls(
+        self, tools: Iterable[object], *, context: object = None
+    ) -> list[ToolMessage]:
         """Run this message's calls with a `Toolbox` or a list of tools, and return the results."""
         from chatspec.tools._toolbox import as_toolbox
 
@@ -241,12 +261,11 @@ class FormattedAssistantMessage(AssistantMessage, Generic[T]):
         super().__init__(content, formatted=formatted, **fields)
 
     def __chatspec_wire__(self) -> Json:
-        return {
-            key: value for key, value in super().__chatspec_wire__().items() if key != "formatted"
-        }
+        wire = super().__chatspec_wire__()
+        return {key: value for key, value in wire.items() if key != "formatted"}
 
 
-_VIEWERS: Json = {
+_VIEWERS = {
     "system": viewer(SystemMessage),
     "developer": viewer(DeveloperMessage),
     "user": viewer(UserMessage),
@@ -254,7 +273,7 @@ _VIEWERS: Json = {
     "tool": viewer(ToolMessage),
     "function": viewer(Message),
 }
-_BODY_VIEWERS: Json = {"function": viewer(Function), "custom": viewer(Custom)}
+_BODY_VIEWERS = {"function": viewer(Function), "custom": viewer(Custom)}
 _view_call = viewer(ToolCall)
 
 
@@ -265,14 +284,20 @@ def unpack_messages(messages: MessagesLike) -> list[Message]:
     [UserMessage(role='user', content='Hi')]
     """
     models = []
-    facts: dict[int, ReplyFacts] = {}
+    facts: FactsByPosition = {}
     for message in pack(messages, facts=facts):
-        if calls := message.get("tool_calls"):
-            for index, call in enumerate(calls):
-                kind = call["type"]
-                call[kind] = _BODY_VIEWERS[kind](call[kind])
-                calls[index] = _view_call(call)
+        calls = message.get("tool_calls")
+        if calls:
+            _view_in_place(calls)
         models.append(_VIEWERS[message["role"]](message))
     for position, known in facts.items():
         attach_facts(models[position], known)
     return models
+
+
+def _view_in_place(calls: list[Any]) -> None:
+    """Replace each validated call with its model."""
+    for index, call in enumerate(calls):
+        kind = call["type"]
+        call[kind] = _BODY_VIEWERS[kind](call[kind])
+        calls[index] = _view_call(call)

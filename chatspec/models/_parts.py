@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from chatspec._core.chat import ChatCall, ChatMessage, ChatPart
 from chatspec._core.content import (
     call_name,
     call_text,
@@ -53,30 +54,42 @@ class MediaPart:
 Part: TypeAlias = TextPart | ReasoningPart | ToolPart | MediaPart
 
 
-def parts_in(message: Json) -> list[Part]:
+def parts_in(message: ChatMessage) -> list[Part]:
     """Return views of a packed message's parts."""
     if message["role"] == "tool":
-        result = ToolPart(message["tool_call_id"], message.get("name"), result=text_of(message))
-        return [result, *(_view(part) for part in parts_of(message) if part["type"] != "text")]
+        return _parts_of_result(message)
     parts: list[Part] = []
-    for kind, value, slot in laid_out(message):
-        if kind == "call":
-            parts.append(ToolPart(value["id"], call_name(value), parse_object(call_text(value))))
-        elif kind == "part" or slot.get("is_content"):
-            parts.append(_view(value))
-        elif reasoning := reasoning_in(value):
-            parts.append(ReasoningPart(reasoning))
+    for piece in laid_out(message):
+        if piece.kind == "call":
+            parts.append(_view_call(piece.value))
+        elif piece.kind == "part" or piece.slot.get("is_content"):
+            parts.append(_view_part(piece.value))
+        elif reasoning_in(piece.value):
+            parts.append(ReasoningPart(reasoning_in(piece.value)))
+
     if not any(isinstance(part, ReasoningPart) for part in parts):
-        parts[:0] = [ReasoningPart(reasoning)] if (reasoning := reasoning_of(message)) else []
+        reasoning = reasoning_of(message)  # Chat servers put it beside the content.
+        if reasoning:
+            parts.insert(0, ReasoningPart(reasoning))
     return parts
 
 
-def _view(part: Json) -> Part:
+def _parts_of_result(message: ChatMessage) -> list[Part]:
+    result = ToolPart(message["tool_call_id"], message.get("name"), result=text_of(message))
+    media = [_view_part(part) for part in parts_of(message) if part["type"] != "text"]
+    return [result, *media]
+
+
+def _view_call(call: ChatCall) -> ToolPart:
+    return ToolPart(call["id"], call_name(call), parse_object(call_text(call)))
+
+
+def _view_part(part: ChatPart | Json) -> Part:
     kind = part.get("type", "native")
-    if kind in ("text", "refusal"):
-        return TextPart(part[kind])
-    return (
-        ReasoningPart(reasoning_in(part))
-        if is_reasoning_part(part)
-        else MediaPart(kind, copy_json(part))
-    )
+    if kind == "text":
+        return TextPart(part["text"])
+    if kind == "refusal":
+        return TextPart(part["refusal"])
+    if is_reasoning_part(part):
+        return ReasoningPart(reasoning_in(part))
+    return MediaPart(kind, copy_json(part))
