@@ -25,6 +25,7 @@ from chatspec import (
     UsageError,
     dump_messages,
 )
+from chatspec.state._sql.sqlite import BUSY
 from chatspec.testing import ScriptedModel
 from tests.build import call, calling, outline, result, thread
 from tests.state.conftest import open_store
@@ -337,3 +338,15 @@ def test_listing_uses_an_index(tmp_path, prefix, order):
         plan = connection.execute(f"EXPLAIN QUERY PLAN {statements[0]}").fetchall()
     assert "INDEX" in plan[0][-1]
     assert plan[0][-1].startswith("SEARCH") or not prefix
+
+
+def test_a_locked_database_is_told_by_its_code_or_else_by_sqlites_own_text(tmp_path):
+    with connect(path := str(tmp_path / "s.db")) as one, closing(sqlite3.connect(path, 0)) as other:
+        one.execute("BEGIN IMMEDIATE")
+        with pytest.raises(sqlite3.Error) as locked:
+            other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(sqlite3.Error) as misspelt:
+            one.execute("SELECT [database is locked]")
+    without_code = sqlite3.OperationalError(*locked.value.args)  # As on Python 3.10.
+    errors = locked.value, without_code, misspelt.value
+    assert [BUSY.matches(error) for error in errors] == [True, True, False]

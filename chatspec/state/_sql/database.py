@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
@@ -12,15 +12,23 @@ from chatspec.state._store import Change
 
 T = TypeVar("T")
 
-_creating = threading.Lock()
-_locks: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_making_a_lock = threading.Lock()
+_locks: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
+
+
+class Outcome(Protocol):
+    """What a statement changed, or the tuples that it found."""
+
+    @property
+    def rowcount(self) -> int: ...
+    def fetchall(self) -> list[Any]: ...
 
 
 class Cursor(Protocol):
-    """Runs SQL with `?` marks, and gives tuples."""
+    """Runs SQL with `?` marks."""
 
-    def execute(self, sql: str, values: Any = ..., /) -> Any: ...
-    def executemany(self, sql: str, values: Any, /) -> Any: ...
+    def execute(self, sql: str, values: Sequence[object] = ..., /) -> Outcome: ...
+    def executemany(self, sql: str, rows: Iterable[Sequence[object]], /) -> object: ...
 
 
 class Statement(NamedTuple):
@@ -31,16 +39,26 @@ class Statement(NamedTuple):
 
 
 class Dialect(NamedTuple):
-    """The words that differ."""
+    """The words that differ. SQLite needs no locks, since it has one writer at a time."""
 
     key_type: str
     name_type: str
     find_schema: str
+    """A query that finds a row if our tables exist."""
     join_messages: str
+    """The aggregate that puts commas between messages."""
     schema_lock: str | None = None
     table_lock: str | None = None
     row_lock: str = ""
     own_tables: tuple[str, ...] = ()
+
+
+class Workers(Protocol):
+    """Shows which workers are alive, as `Store` describes."""
+
+    def hold(self, token: str) -> None: ...
+    def release(self, token: str) -> None: ...
+    def is_held(self, token: str) -> bool: ...
 
 
 class Database(Protocol):
@@ -48,26 +66,27 @@ class Database(Protocol):
 
     dialect: Dialect
 
+    @property
+    def workers(self) -> Workers: ...
+
     def select(self, statement: Statement) -> list[Any]:
         """Run one statement that reads."""
 
     def transact(self, job: Callable[[Cursor], T], *, must_commit: bool = False) -> T:
         """Run a job and commit, unless the caller's transaction is open: then only nest in it."""
 
-    def append(self, thread_id: str, head: Statement, change: Change) -> bool | None:
-        """Append in one round trip, and say whether `head` matched. None: there is no such way."""
+    def append(self, thread_id: str, head_update: Statement, change: Change) -> bool:
+        """Update the thread's row and add the entries. Return False if no row matched."""
 
     def is_in_callers_transaction(self) -> bool: ...
-    def is_thread_bound(self) -> bool: ...
-    def hold(self, token: str) -> None: ...
-    def release(self, token: str) -> None: ...
-    def is_held(self, token: str) -> bool: ...
+
+    def is_thread_bound(self) -> bool:
+        """Tell a connection that only the thread that opened it may use."""
 
 
-def store_error(error: Exception, where: object = None) -> StoreError:
+def store_error(error: Exception, where: object = None, hint: str = "") -> StoreError:
     """Pass on the driver's words, which name the cause."""
-    hint = ". The disk may be full" if "disk I/O error" in str(error) else ""
-    return StoreError(f"{where or 'The database'} cannot be used: {error}{hint}.")
+    return StoreError(f"{where or 'The database'} cannot be used: {error}.{hint}")
 
 
 def uncommitted_claim() -> UsageError:
@@ -78,7 +97,7 @@ def uncommitted_claim() -> UsageError:
     )
 
 
-def lock_for(connection: Any) -> Any:
+def lock_for(connection: object) -> threading.RLock:
     """Stores on one connection share a lock, or one would take another's transaction for yours."""
-    with _creating:
+    with _making_a_lock:
         return _locks.setdefault(id(connection), threading.RLock())

@@ -1,36 +1,25 @@
-"""PostgreSQL through psycopg 3, which is never imported: round trips, pools and leases."""
+"""PostgreSQL: an append in one round trip, and leases that lapse when their worker dies."""
 
 from __future__ import annotations
 
-import inspect
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
-from functools import partial
 from typing import Any, TypeVar
 
 from chatspec.errors import StoreError, UsageError
-from chatspec.state._sql.database import (
-    Cursor,
-    Dialect,
-    Statement,
-    lock_for,
-    store_error,
-    uncommitted_claim,
-)
+from chatspec.state._sql.database import Cursor, Dialect, Statement
+from chatspec.state._sql.psycopg_driver import Connection, Source, execute, transact, write
 from chatspec.state._store import Change
 
 T = TypeVar("T")
 
-_IDLE, _BUSY = 0, 1  # libpq's transaction statuses.
-_LOST_A_RACE = "40001"  # At a stricter isolation level than PostgreSQL's default.
-_RECONNECTIONS = 2
 _ADVISORY_KEY = int.from_bytes(b"chatspec", "big")
-_EXPIRY = "clock_timestamp() + ? * INTERVAL '1 second'"
+_RENEWALS_PER_LEASE = 6
 
+# If the update of the thread's row matches nothing, nothing is inserted.
 _APPEND = """
-WITH head AS ({head} RETURNING id, size)
+WITH head AS ({head_update} RETURNING id, size)
 INSERT INTO chatspec_entries
 SELECT head.id, head.size - ? + n - 1, e.id, kind, created, message, call, meta
 FROM head, unnest(?::text[], ?::text[], ?::bigint[], ?::text[], ?::text[], ?::text[])
@@ -38,37 +27,16 @@ FROM head, unnest(?::text[], ?::text[], ?::bigint[], ?::text[], ?::text[], ?::te
 _HAS_ENTRY = """
 SELECT 1 FROM chatspec_entries
 WHERE log = (SELECT id FROM chatspec_logs WHERE name = ?) AND id = ?"""
+
+_EXPIRY = "clock_timestamp() + ? * INTERVAL '1 second'"
 _HOLD = f"""
 WITH lapsed AS (DELETE FROM chatspec_leases WHERE expires < now() - INTERVAL '1 day')
 INSERT INTO chatspec_leases VALUES (?, {_EXPIRY}) ON CONFLICT DO NOTHING"""
+_RENEW = f"UPDATE chatspec_leases SET expires = {_EXPIRY} WHERE token = ANY(?)"
+_RELEASE = "DELETE FROM chatspec_leases WHERE token = ?"
+_IS_HELD = "SELECT 1 FROM chatspec_leases WHERE token = ? AND expires > clock_timestamp()"
 
 _log = logging.getLogger("chatspec")
-
-
-def is_psycopg(source: Any) -> bool:
-    """Tell a sync psycopg 3 connection or pool."""
-    entry = getattr(source, "getconn", None) or getattr(source, "execute", None)
-    has_marks = hasattr(source, "pgconn") or hasattr(source, "pop_stats")
-    return has_marks and not inspect.iscoroutinefunction(entry)
-
-
-class _Cursor:
-    """Takes `?` marks and gives tuples of text, whatever the connection's own settings."""
-
-    def __init__(self, connection: Any) -> None:
-        gives_bytes = connection.pgconn.parameter_status(b"client_encoding") == b"SQL_ASCII"
-        make_row = _decoded if gives_bytes else tuple
-        self._cursor = connection.cursor(row_factory=lambda _: make_row)
-
-    def execute(self, sql: str, values: Any = None, /) -> Any:
-        return self._cursor.execute(sql.replace("?", "%s"), values or None)
-
-    def executemany(self, sql: str, values: Any, /) -> Any:
-        return self._cursor.executemany(sql.replace("?", "%s"), values)
-
-
-def _decoded(row: Any) -> tuple[Any, ...]:
-    return tuple(value.decode() if isinstance(value, bytes) else value for value in row)
 
 
 class PostgreSQL:
@@ -88,175 +56,81 @@ class PostgreSQL:
         ),
     )
 
-    def __init__(self, source: Any, lease_seconds: float) -> None:
+    def __init__(self, source: Source, lease_seconds: float) -> None:
         self._source = source
-        self._is_pool = hasattr(source, "getconn")
-        self._lock = nullcontext() if self._is_pool else lock_for(source)
-        self._lease_seconds = lease_seconds
-        self._leases: set[str] = set()
-        self._leases_lock = threading.Lock()
-        self._stop_renewing = threading.Event()
-
-    def _connected(self, job: Callable[[Any], T]) -> T:
-        """Run a job on a connection that has autocommit."""
-        try:
-            if self._is_pool:
-                return self._on_pooled(job)
-            with self._lock:
-                if not self._source.autocommit:
-                    raise UsageError(
-                        "This connection has no autocommit, so any SELECT would open a transaction "
-                        "in which messages could be lost. Connect with autocommit=True, or pass a "
-                        "psycopg_pool.ConnectionPool."
-                    )
-                return job(self._source)
-        except Exception as error:
-            if hasattr(error, "sqlstate") or isinstance(error, UnicodeError):
-                raise store_error(error) from error
-            raise
-
-    def _on_pooled(self, job: Callable[[Any], T]) -> T:
-        with self._source.connection() as connection:
-            had_autocommit = connection.autocommit
-            try:
-                connection.autocommit = True  # This costs no round trip, and saves two.
-                return job(connection)
-            except Exception as error:
-                if connection.broken:
-                    raise _Disconnected(str(store_error(error))) from error
-                raise
-            finally:
-                if connection.info.transaction_status == _IDLE:
-                    connection.autocommit = had_autocommit
-
-    def _reconnecting(self, job: Callable[[Any], T], again: Callable[[Any], T] | None = None) -> T:
-        """Outlast a pool's dead connections. `again` is the job for when it may have been done."""
-        for _ in range(_RECONNECTIONS):
-            try:
-                return self._connected(job)
-            except _Disconnected:
-                self._source.check()  # Whatever ended one has usually ended the rest.
-                job = again or job
-        return self._connected(job)
+        self.workers = _Leases(source, lease_seconds)
 
     def select(self, statement: Statement) -> list[Any]:
-        return self._reconnecting(lambda connection: list(_execute(connection, statement)))
+        return self._source.run_reconnecting(lambda one: execute(one, statement).fetchall())
 
     def transact(self, job: Callable[[Cursor], T], *, must_commit: bool = False) -> T:
-        return self._connected(partial(_transact, job=job, must_commit=must_commit))
+        return self._source.run(lambda connection: transact(connection, job, must_commit))
 
-    def append(self, thread_id: str, head: Statement, change: Change) -> bool | None:
+    def append(self, thread_id: str, head_update: Statement, change: Change) -> bool:
         entries = change.entries
-        columns = map(list, zip(*entries, strict=True))
-        statement = Statement(_APPEND.format(head=head.sql), (*head.values, len(entries), *columns))
+        columns = [list(column) for column in zip(*entries, strict=True)]
+        sql = _APPEND.format(head_update=head_update.sql)
+        statement = Statement(sql, (*head_update.values, len(entries), *columns))
 
-        def write(connection: Any) -> bool:
-            return bool(_write(connection, statement, must_commit=change.must_commit))
+        def insert(connection: Connection) -> bool:
+            return write(connection, statement, must_commit=change.must_commit) > 0
 
-        def write_unless_there(connection: Any) -> bool:
-            found = _execute(connection, Statement(_HAS_ENTRY, (thread_id, entries[0].id)))
-            return bool(found.fetchall()) or write(connection)
+        def insert_unless_there(connection: Connection) -> bool:
+            """The connection may have been lost after the commit."""
+            if execute(connection, Statement(_HAS_ENTRY, (thread_id, entries[0].id))).fetchall():
+                return True
+            return insert(connection)
 
-        return self._reconnecting(write, write_unless_there)
+        return self._source.run_reconnecting(insert, retry=insert_unless_there)
 
     def is_in_callers_transaction(self) -> bool:
-        return not self._is_pool and self._connected(_is_nested)
+        return self._source.is_in_callers_transaction()
 
     def is_thread_bound(self) -> bool:
         return False
 
-    def _change_leases(self, sql: str, *values: object, must_commit: bool = False) -> None:
-        statement = Statement(sql, values)
-        self._reconnecting(partial(_write, statement=statement, must_commit=must_commit))
+
+class _Leases:
+    """A row for each token. One thread renews them all, and runs only while there are any."""
+
+    def __init__(self, source: Source, seconds: float) -> None:
+        self._source, self._seconds = source, seconds
+        self._tokens: set[str] = set()
+        self._tokens_lock = threading.Lock()
+        self._stop_renewing = threading.Event()
+
+    def _write(self, statement: Statement, *, must_commit: bool) -> None:
+        self._source.run_reconnecting(lambda one: write(one, statement, must_commit=must_commit))
 
     def hold(self, token: str) -> None:
-        self._change_leases(_HOLD, token, self._lease_seconds, must_commit=True)
-        with self._leases_lock:
-            if not self._leases:
-                stop = self._stop_renewing = threading.Event()
-                threading.Thread(
-                    target=self._renew_until, args=(stop,), name="chatspec-leases", daemon=True
-                ).start()
-            self._leases.add(token)
+        self._write(Statement(_HOLD, (token, self._seconds)), must_commit=True)
+        with self._tokens_lock:
+            if not self._tokens:
+                self._start_renewing()
+            self._tokens.add(token)
+
+    def _start_renewing(self) -> None:
+        stop = self._stop_renewing = threading.Event()  # An earlier thread may still be ending.
+        threading.Thread(
+            target=self._renew_until, args=(stop,), name="chatspec-leases", daemon=True
+        ).start()
 
     def _renew_until(self, stop: threading.Event) -> None:
-        renewal = f"UPDATE chatspec_leases SET expires = {_EXPIRY} WHERE token = ANY(?)"
-        while not stop.wait(self._lease_seconds / 6):
-            with self._leases_lock:
-                tokens = list(self._leases)
+        while not stop.wait(self._seconds / _RENEWALS_PER_LEASE):
+            with self._tokens_lock:
+                tokens = list(self._tokens)
             try:
-                self._change_leases(renewal, self._lease_seconds, tokens, must_commit=True)
+                self._write(Statement(_RENEW, (self._seconds, tokens)), must_commit=True)
             except (StoreError, UsageError) as error:
                 _log.warning("The lease of a running tool was not renewed. %s", error)
 
     def release(self, token: str) -> None:
-        with self._leases_lock:
-            self._leases.discard(token)
-            if not self._leases:
+        with self._tokens_lock:
+            self._tokens.discard(token)
+            if not self._tokens:
                 self._stop_renewing.set()
-        self._change_leases("DELETE FROM chatspec_leases WHERE token = ?", token)
+        self._write(Statement(_RELEASE, (token,)), must_commit=False)
 
     def is_held(self, token: str) -> bool:
-        live = "SELECT 1 FROM chatspec_leases WHERE token = ? AND expires > clock_timestamp()"
-        return bool(self.select(Statement(live, (token,))))
-
-
-class _Disconnected(StoreError):
-    """A pool's connection was lost, and another may work."""
-
-
-def _is_nested(connection: Any) -> bool:
-    return bool(connection.info.transaction_status != _IDLE)
-
-
-def _execute(connection: Any, statement: Statement) -> Any:
-    # In the caller's pipeline nothing is committed until it syncs, as a nested one does.
-    with connection.pipeline() if connection.pgconn.pipeline_status else nullcontext():
-        try:
-            return _Cursor(connection).execute(*statement)
-        except (KeyboardInterrupt, SystemExit):
-            _drain(connection)
-            raise
-
-
-def _drain(connection: Any) -> None:
-    """Ctrl-C may leave an answer unread, and the connection would refuse all else."""
-    if connection.info.transaction_status == _BUSY and not connection.pgconn.pipeline_status:
-        while connection.pgconn.get_result() is not None:
-            pass
-
-
-def _write(connection: Any, statement: Statement, must_commit: bool) -> int:
-    """Run one statement that writes, and return how many rows it changed."""
-    if _is_nested(connection):
-        done = _transact(connection, lambda cursor: cursor.execute(*statement), must_commit)
-        return int(done.rowcount)
-    while True:
-        try:
-            return int(_execute(connection, statement).rowcount)
-        except Exception as error:
-            if getattr(error, "sqlstate", None) != _LOST_A_RACE:
-                raise
-
-
-def _transact(connection: Any, job: Callable[[Cursor], T], must_commit: bool) -> T:
-    if _is_nested(connection):
-        if must_commit:
-            raise uncommitted_claim()
-        with connection.transaction():
-            return job(_Cursor(connection))
-    # One frame and no context manager: Ctrl-C can land between a manager and its block.
-    try:
-        # Writers queue on a row lock, and then need a fresh view.
-        _execute(connection, Statement("BEGIN ISOLATION LEVEL READ COMMITTED"))
-        result = job(_Cursor(connection))
-        _execute(connection, Statement("COMMIT"))
-    except BaseException:
-        try:
-            _drain(connection)
-            connection.rollback()
-        except BaseException:
-            if not connection.broken:
-                connection.close()  # Or later writes would nest in what is left open.
-        raise
-    return result
+        query = Statement(_IS_HELD, (token,))
+        return bool(self._source.run_reconnecting(lambda one: execute(one, query).fetchall()))

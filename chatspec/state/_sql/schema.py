@@ -17,6 +17,7 @@ ADD_LOG = (
     "INSERT INTO chatspec_logs (version, size, length, updated, settings, name)"
     " VALUES (?, ?, ?, ?, ?, ?)"
 )
+# The first value is how far from the log's end the entry goes.
 _ADD_ENTRY = (
     "INSERT INTO chatspec_entries"
     " SELECT id, size - ?, ?, ?, CAST(? AS BIGINT), ?, ?, ? FROM chatspec_logs WHERE name = ?"
