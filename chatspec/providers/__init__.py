@@ -7,11 +7,10 @@ tools. The other names here are for writing a format of your own.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from chatspec.providers._adapter import Model
 from chatspec.providers._definitions import Choice, Definition
 from chatspec.providers._estimate import estimate_tokens
 from chatspec.providers._events import Events
-from chatspec.providers._format import Format
+from chatspec.providers._format import Format, Model
 from chatspec.providers._names import NAMES, ProviderName, by_name
 from chatspec.providers._request import Request
 from chatspec.providers._rules import OnLoss, Rules

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from chatspec._core.packing import MessagesLike, pack
 from chatspec.providers._format import Format, variant_of
@@ -11,13 +11,13 @@ from chatspec.providers._names import ProviderName, by_name
 from chatspec.thread._tokens import NO_OVERHEADS, fixed_tokens, thread_tokens
 
 if TYPE_CHECKING:
-    from chatspec.providers.chat import Server
+    from chatspec.providers._servers import Server
 
 
 def estimate_tokens(
     messages: MessagesLike,
     *,
-    tools: Iterable[Any] | None = None,
+    tools: Iterable[object] | None = None,
     provider: ProviderName | Format | None = None,
     server: str | Server | None = None,
 ) -> int:

@@ -9,7 +9,7 @@ from chatspec._core.native import file_link_in
 from chatspec._core.provider_data import data_of
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._raw import other_keys, without_nulls
-from chatspec.providers.chat._servers import Server
+from chatspec.providers._servers import Server
 
 
 def write_part(part: Json, role: str, server: Server) -> Json | None:

@@ -13,9 +13,9 @@ from chatspec.providers._definitions import Choice, Definition, only_allowed
 from chatspec.providers._raw import other_keys, without_nulls
 from chatspec.providers._reading import named_choice
 from chatspec.providers._request import Request
+from chatspec.providers._servers import Server
 from chatspec.providers._walk import EMPTY, Turn
 from chatspec.providers.chat._parts import write_part
-from chatspec.providers.chat._servers import Server
 
 PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"  # What Gemini asks for on foreign calls.
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from chatspec.errors import UsageError
 from chatspec.thread._tokens import Overheads
 
 _ANY_TEMPLATE = Overheads(request=170, tools=420)
+_LISTS = ("reply_keys", "call_keys", "parts", "part_keys", "file_types", "system_after")
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,12 @@ class Server:
     """No key or part is left out for being unknown."""
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if "Collection" in str(field.type) and value is not None:
-                if isinstance(value, str):
-                    raise UsageError(f"{field.name} must be a list of names; got {value!r}.")
-                object.__setattr__(self, field.name, tuple(value))  # So that it can be hashed.
+        for field in _LISTS:
+            names = getattr(self, field)
+            if isinstance(names, str):
+                raise UsageError(f"{field} must be a list of names; got {names!r}.")
+            if names is not None:
+                object.__setattr__(self, field, tuple(names))  # So that it can be hashed.
 
 
 ANY_SERVER = Server(
