@@ -21,6 +21,7 @@ import chatspec
 from benchmarks import data
 from benchmarks.harness import Job
 from chatspec import providers
+from chatspec.providers._names import NAMES, by_name
 
 CLAUDE = ChatAnthropic(model="claude-sonnet-4-5", api_key="unused")
 GPT = ChatOpenAI(model="gpt-5", api_key="unused")
@@ -53,7 +54,7 @@ def peers_for(messages):
 def request_jobs(label, messages, is_main):
     state, size = chatspec.State(messages), len(messages)
     for name, peers in peers_for(messages).items():
-        module, is_headline = providers.by_name(name), is_main and name == "anthropic"
+        module, is_headline = by_name(name), is_main and name == "anthropic"
         yield Job(
             f"To {name}, {label}",
             lambda module=module: module.to_request(messages),
@@ -108,7 +109,7 @@ def thinking_job(size):
 
 def recorded_job(name):
     """The recorded Chat histories of three messages or more that every contender can convert."""
-    ours, threads, peers = providers.by_name(name).to_request, [], {}
+    ours, threads, peers = by_name(name).to_request, [], {}
     for record in data.corpus("chat-exchanges"):
         messages = record["request"]["messages"]
         if len(messages) < 3 or "http" in json.dumps(messages):  # LiteLLM would fetch a URL.
@@ -131,7 +132,7 @@ def recorded_job(name):
 
 
 def corpus_jobs(name):
-    module, records = providers.by_name(name), data.corpus(f"{name}-exchanges")
+    module, records = by_name(name), data.corpus(f"{name}-exchanges")
     if not records:
         return
     yield Job(
@@ -156,7 +157,7 @@ def jobs():
     for case in data.histories():
         yield from request_jobs(*case)
     yield thinking_job(200)
-    for name in providers.NAMES if data.corpus("chat-exchanges") else ():
+    for name in NAMES if data.corpus("chat-exchanges") else ():
         yield recorded_job(name)
-    for name in providers.NAMES:
+    for name in NAMES:
         yield from corpus_jobs(name)

@@ -61,7 +61,7 @@ if TYPE_CHECKING:
         UserMessage,
         unpack_messages,
     )
-    from chatspec.providers import estimate_tokens
+    from chatspec.providers._estimate import estimate_tokens
     from chatspec.schema import CallInfo, Injected
     from chatspec.state import MemoryStore, Record, SQLStore, State, Store
     from chatspec.stream import Delta, StreamAccumulator, accumulate, iter_sse
@@ -103,7 +103,7 @@ _LAYERS = {
         "MediaPart Message ReasoningPart SystemMessage TextPart ToolCall ToolMessage ToolPart "
         "UserMessage unpack_messages "
     ),
-    "providers": ("estimate_tokens "),
+    "providers._estimate": ("estimate_tokens "),
     "state": ("MemoryStore Record SQLStore State Store "),
     "agent": ("Agent Event Run Voting arun_task merge_streams render_prompt run_task "),
 }
@@ -190,7 +190,7 @@ __all__ = [
 if not TYPE_CHECKING:  # Hidden, or type checkers would accept any misspelt name.
 
     def __getattr__(name: str) -> object:
-        if name in ("testing", "types", "ui", *_LAYERS):
+        if name in ("providers", "testing", "types", "ui", *_LAYERS):
             return import_module(f"chatspec.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'chatspec' has no attribute {name!r}")

@@ -6,7 +6,7 @@ import statistics
 import pytest
 
 import chatspec
-from chatspec.providers import NAMES, by_name
+from chatspec.providers._names import NAMES, by_name
 from tests.build import result
 from tests.providers import rules
 from tests.providers.samples import TURNS

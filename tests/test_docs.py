@@ -20,6 +20,7 @@ from google import genai
 import chatspec
 from chatspec import providers, types
 from chatspec.cli import main
+from chatspec.providers._names import NAMES
 from chatspec.testing import ScriptedModel
 from tests.build import call, calling, outline
 from tests.providers import samples
@@ -118,12 +119,7 @@ def test_every_public_name_is_in_the_reference_and_has_a_docstring():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [name for name in chatspec.__all__ if f"`{name}`" not in reference] == []
     assert sorted(chatspec.__all__) == sorted(chatspec._HOMES)
-    for module in (
-        chatspec,
-        types,
-        providers.mcp,
-        *(getattr(providers, name) for name in providers.NAMES),
-    ):
+    for module in (chatspec, types, providers.mcp, *(getattr(providers, name) for name in NAMES)):
         for value in (getattr(module, name) for name in module.__all__):
             if get_origin(value) or isinstance(value, dict):  # A type alias cannot have one.
                 continue

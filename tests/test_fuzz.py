@@ -14,6 +14,7 @@ import pytest
 
 import chatspec
 from chatspec import providers
+from chatspec.providers._names import NAMES, by_name
 from chatspec.testing import ScriptedModel
 from tests.build import call, calling, chunk, result
 from tests.messages.test_pack import ODD
@@ -99,9 +100,9 @@ def attempt(action, *arguments, **options):
 
 def use_everywhere(found):
     """Whatever one reader accepts, the rest of the library must cope with."""
-    for name in providers.NAMES if found else ():
+    for name in NAMES if found else ():
         for on_loss in ("raise", "drop"):
-            json.dumps(attempt(providers.by_name(name).to_request, **found, on_loss=on_loss))
+            json.dumps(attempt(by_name(name).to_request, **found, on_loss=on_loss))
     for server in ("mistral", "gemini", "deepseek") if found else ():
         attempt(providers.chat.to_request, **found, on_loss="drop", server=server)
     if state := found and attempt(chatspec.State, found["messages"]):
@@ -130,23 +131,23 @@ def json_lines(rng, folder, recorded):
 
 
 def accumulator(rng, folder, recorded):
-    name = rng.choice(providers.NAMES)
+    name = rng.choice(NAMES)
     if name == "chat":
         events = [*ScriptedModel([samples.chat()])(messages="-", stream=True), *QUIRKS]
     else:
         events = list(samples.EVENTS[name](samples.REPLIES[name]()))
     events = mutated(events, rng)
-    completion = attempt(lambda: chatspec.accumulate(providers.by_name(name).to_chunks(events)))
+    completion = attempt(lambda: chatspec.accumulate(by_name(name).to_chunks(events)))
     for action in (
         chatspec.StreamAccumulator().feed,
-        lambda _: list(providers.by_name(name).to_chunks(events)),
+        lambda _: list(by_name(name).to_chunks(events)),
     ):
         attempt(action, events[0] if isinstance(events, list) and events else events)
     use_everywhere(completion and {"messages": ["Hi", completion]})
 
 
 def requests(rng, folder, recorded):
-    module = providers.by_name(name := rng.choice(providers.NAMES))
+    module = by_name(name := rng.choice(NAMES))
     if (records := recorded(f"{name}-exchanges")) and rng.random() < 0.7:
         body = rng.choice(records)["request"]
     else:
@@ -158,13 +159,13 @@ def requests(rng, folder, recorded):
 
 
 def responses(rng, folder, recorded):
-    name = rng.choice(providers.NAMES)
+    name = rng.choice(NAMES)
     built = (
         ScriptedModel([samples.chat()])(messages="-") if name == "chat" else samples.REPLIES[name]()
     )
     records = recorded(f"{name}-exchanges")
     reply = rng.choice(records)["response"] if records and rng.random() < 0.7 else built
-    completion = attempt(providers.by_name(name).from_response, mutated(reply, rng))
+    completion = attempt(by_name(name).from_response, mutated(reply, rng))
     use_everywhere(completion and {"messages": ["Hi", completion]})
 
 
@@ -179,8 +180,8 @@ def schemas(rng, folder, recorded):
             made.call,
             {"value": {"kind": "cat", "lives": None}, "children": [{"kind": None}], "day": None},
         )
-        for name in providers.NAMES:
-            attempt(providers.by_name(name).to_request, "Hi", tools=[made])
+        for name in NAMES:
+            attempt(by_name(name).to_request, "Hi", tools=[made])
 
 
 @pytest.mark.parametrize(

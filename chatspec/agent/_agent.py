@@ -19,7 +19,9 @@ from chatspec.agent._sub_agent import as_tool
 from chatspec.agent._templates import read_text
 from chatspec.errors import UsageError
 from chatspec.models import AssistantMessage, AssistantMessageStream, FormattedAssistantMessage
-from chatspec.providers import Model, Overheads, by_name
+from chatspec.providers import Overheads
+from chatspec.providers._format import Model
+from chatspec.providers._names import by_name
 from chatspec.providers._rules import Cache
 from chatspec.state import State
 from chatspec.tools import Tool

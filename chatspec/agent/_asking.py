@@ -12,8 +12,8 @@ from chatspec._core.json_data import Json
 from chatspec._core.packing import as_params, pack
 from chatspec._core.replies import add_usage, failure_of, only_choice
 from chatspec.errors import OutputError
-from chatspec.providers import by_name
 from chatspec.providers._format import Exchange
+from chatspec.providers._names import by_name
 from chatspec.providers._rules import Cache
 from chatspec.stream._accumulator import Delta, StreamAccumulator, reading
 from chatspec.thread._repair import Review, review

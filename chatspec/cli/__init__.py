@@ -10,7 +10,7 @@ from importlib import import_module
 
 from chatspec.cli._output import warn
 from chatspec.errors import ChatSpecError
-from chatspec.providers import NAMES
+from chatspec.providers._names import NAMES
 
 __all__ = ["main"]
 

@@ -13,7 +13,8 @@ from chatspec.cli._input import Conversation, conversations, parsed_lines
 from chatspec.cli._output import say_json
 from chatspec.errors import ConversionError, LocatedError, MessageError, UsageError
 from chatspec.messages._disk import is_json_lines, located
-from chatspec.providers import Format, by_name
+from chatspec.providers import Format
+from chatspec.providers._names import by_name
 
 # Multimodal datasets list their media beside the messages.
 _MEDIA_KEYS = ("image", "images", "audios", "videos")

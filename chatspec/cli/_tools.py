@@ -35,12 +35,13 @@ def run(options: Namespace) -> int:
         say_json(Toolbox(given, strict=options.strict).definitions)
         return 0
     from chatspec import providers
+    from chatspec.providers._names import by_name
 
     toolbox = Toolbox(given)
     if options.target == "mcp":
         say_json([providers.mcp.to_tool(one) for one in toolbox])
         return 0
-    format = providers.by_name(options.target)
+    format = by_name(options.target)
     tools: list[Any] = list(toolbox)
     if options.strict and format.rules.strict_dialect is CHAT_STRICT:
         tools = list(Toolbox(toolbox, strict=True))

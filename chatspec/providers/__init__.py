@@ -8,12 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from chatspec.providers._definitions import Choice, Definition
-from chatspec.providers._estimate import estimate_tokens
 from chatspec.providers._events import Events
-from chatspec.providers._format import Format, Model
-from chatspec.providers._names import NAMES, ProviderName, by_name
+from chatspec.providers._format import Format
 from chatspec.providers._request import Request
-from chatspec.providers._rules import OnLoss, Rules
+from chatspec.providers._rules import Rules
 from chatspec.providers._walk import Turn
 from chatspec.thread._tokens import Overheads
 
@@ -21,23 +19,17 @@ if TYPE_CHECKING:
     from chatspec.providers import anthropic, bedrock, chat, gemini, mcp, responses
 
 __all__ = [
-    "NAMES",
     "Choice",
     "Definition",
     "Events",
     "Format",
-    "Model",
-    "OnLoss",
     "Overheads",
-    "ProviderName",
     "Request",
     "Rules",
     "Turn",
     "anthropic",
     "bedrock",
-    "by_name",
     "chat",
-    "estimate_tokens",
     "gemini",
     "mcp",
     "responses",
@@ -46,6 +38,6 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in (*NAMES, "mcp"):
+        if name not in __all__:
             raise AttributeError(f"module 'chatspec.providers' has no attribute {name!r}")
         return import_module(f"chatspec.providers.{name}")

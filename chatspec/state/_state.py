@@ -14,8 +14,10 @@ from chatspec._core.json_data import Json
 from chatspec._core.packing import MessageLike, MessagesLike, as_params, pack
 from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError
-from chatspec.providers import Format, OnLoss, ProviderName, by_name
+from chatspec.providers import Format
 from chatspec.providers._format import variant_of, write_request
+from chatspec.providers._names import ProviderName, by_name
+from chatspec.providers._rules import OnLoss
 from chatspec.schema import CallInfo
 from chatspec.state import _decisions as decisions
 from chatspec.state import _edits as edits

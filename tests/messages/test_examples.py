@@ -6,7 +6,7 @@ import pytest
 import chatspec
 from chatspec import MessageError, file_part, image_part, read_dataset, read_messages
 from chatspec.cli import main
-from chatspec.providers import NAMES, by_name
+from chatspec.providers._names import NAMES, by_name
 
 ASKED, SAID = {"role": "user", "content": "Tide?"}, {"role": "assistant", "content": "High."}
 TOOL = {"name": "tide", "parameters": {"type": "object", "properties": {}}}

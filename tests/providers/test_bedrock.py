@@ -11,7 +11,8 @@ from botocore.awsrequest import AWSResponse
 from botocore.validate import validate_parameters
 
 from chatspec import Agent, ConversionError, State, accumulate, file_part, image_part
-from chatspec.providers import NAMES, bedrock, by_name
+from chatspec.providers import bedrock
+from chatspec.providers._names import NAMES, by_name
 from tests.build import call, calling, result
 from tests.providers import rules, samples
 from tests.providers.test_conversion import AUDIO, IMAGE, PDF, answered, user

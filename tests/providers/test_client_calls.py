@@ -7,7 +7,8 @@ from openai.types.responses.response_input_item_param import ResponseInputItemPa
 from pydantic import TypeAdapter
 
 from chatspec import Agent, State, Tool, ToolContent, ToolError, accumulate
-from chatspec.providers import NAMES, responses
+from chatspec.providers import responses
+from chatspec.providers._names import NAMES
 from tests.build import result
 from tests.providers import rules
 from tests.providers.test_conversion import IMAGE

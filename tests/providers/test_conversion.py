@@ -10,7 +10,8 @@ from openai.types.chat import ChatCompletionChunk
 
 import chatspec
 from chatspec import ConversionError, State, StreamError, accumulate, pack_messages
-from chatspec.providers import NAMES, anthropic, by_name, chat, gemini, responses
+from chatspec.providers import anthropic, chat, gemini, responses
+from chatspec.providers._names import NAMES, by_name
 from tests.build import call, calling, chunk, damaged_threads, result, thread, valid_threads
 from tests.providers import rules
 from tests.providers.samples import EVENTS, REPLIES, SIGNATURE, TURNS

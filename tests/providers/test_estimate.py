@@ -6,7 +6,8 @@ import pytest
 
 import chatspec
 from chatspec import estimate_tokens
-from chatspec.providers import by_name, gemini
+from chatspec.providers import gemini
+from chatspec.providers._names import by_name
 
 PROVIDERS = ("chat", "responses", "anthropic", "gemini", "bedrock")
 QUESTION = {"role": "user", "content": "Where is order A1?"}

@@ -8,7 +8,8 @@ import pytest
 
 import chatspec
 from chatspec import Agent, ConversionError, OutputError, State, StreamError, Tool, accumulate
-from chatspec.providers import NAMES, anthropic, bedrock, by_name, gemini, mcp, responses
+from chatspec.providers import anthropic, bedrock, gemini, mcp, responses
+from chatspec.providers._names import NAMES, by_name
 from tests.build import call, calling, result, thread
 from tests.providers import rules, samples
 from tests.providers.test_client_calls import response, said

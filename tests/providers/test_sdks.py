@@ -12,7 +12,8 @@ from google import genai
 from pydantic import TypeAdapter
 
 from chatspec import Agent, State, accumulate, audio_part, file_part, image_part
-from chatspec.providers import by_name, gemini
+from chatspec.providers import gemini
+from chatspec.providers._names import by_name
 from chatspec.testing import ScriptedModel
 from tests.providers import rules, samples
 from tests.providers.test_conversion import answered, user
