@@ -10,7 +10,8 @@ from chatspec.errors import ToolError, UsageError
 from chatspec.schema import Injected
 from chatspec.tools import Tool
 from chatspec.tools._definitions import legal_name
-from chatspec.tools._tool import Invocation, ToolOptions
+from chatspec.tools._runnable import Invocation
+from chatspec.tools._tool import ToolOptions, runnable_of, with_delegate
 from chatspec.tools._toolbox import as_toolbox
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def as_tool(agent: Agent, options: ToolOptions) -> Tool[..., str]:
     if not name:
         raise UsageError("This agent has no name. Give it one, or pass as_tool(name=...).")
     for own in as_toolbox(agent.tools):
-        if own._may_wait:
+        if runnable_of(own).may_wait:
             raise UsageError(
                 f"A sub-agent's thread is not kept, so {own.name} would have nowhere to wait. "
                 "Give that tool to the caller, or pass as_tool(approval=True)."
@@ -47,5 +48,4 @@ def as_tool(agent: Agent, options: ToolOptions) -> Tool[..., str]:
     description = options.get("description") or agent.description
     named: ToolOptions = {**options, "name": name, "description": description}
     made: Tool[..., str] = Tool(ask, **named)
-    made._delegate = delegate
-    return made
+    return with_delegate(made, delegate)

@@ -17,6 +17,7 @@ from chatspec.cli._output import say_json
 from chatspec.errors import UsageError
 from chatspec.schema._dialects import CHAT_STRICT
 from chatspec.tools import Tool, Toolbox, ToolInterface
+from chatspec.tools._tool import offer_of
 
 
 def run(options: Namespace) -> int:
@@ -46,7 +47,7 @@ def run(options: Namespace) -> int:
     if options.strict and format.rules.strict_dialect is CHAT_STRICT:
         tools = list(Toolbox(toolbox, strict=True))
     elif options.strict:  # Derived from the plain schema, which Chat's limits do not bind.
-        tools = [{**one._original["function"], "strict": True} for one in toolbox]
+        tools = [{**offer_of(one).original["function"], "strict": True} for one in toolbox]
     say_json(format.tools_in(format.to_request("-", tools=tools)))
     return 0
 

@@ -17,6 +17,7 @@ from chatspec.providers._rules import Target
 from chatspec.tools import Tool
 from chatspec.tools._definitions import read_definition
 from chatspec.tools._output import source_format
+from chatspec.tools._tool import offer_of
 from chatspec.tools._toolbox import offered_by
 
 Mode: TypeAlias = Literal["auto", "none", "required", "named", "native"]
@@ -116,7 +117,8 @@ class ToolReader:
             definition, is_original = read_definition(given), False
         else:
             tool = given if isinstance(given, Tool) else Tool(given)
-            definition, is_original = _copied_but_for_its_schema(tool._original), tool._is_derived
+            offer = offer_of(tool)
+            definition, is_original = _copied_but_for_its_schema(offer.original), offer.is_derived
         whole = cast(WholeDefinition, definition)
 
         kind = definition.get("type")

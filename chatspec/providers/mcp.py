@@ -19,7 +19,8 @@ from chatspec.schema._dialects import to_dialect
 from chatspec.schema._walk import Walker
 from chatspec.tools import Tool, ToolContent
 from chatspec.tools._definitions import legal_name, read_definition
-from chatspec.tools._tool import Approval
+from chatspec.tools._runnable import Approval
+from chatspec.tools._tool import offer_of
 from chatspec.types import ToolMessageParam, ToolParam
 
 __all__ = ["from_result", "from_tool", "to_result", "to_tool", "tools_from"]
@@ -31,7 +32,7 @@ def _either(data: Json, camel: str, snake: str) -> Any:
 
 def to_tool(obj: Any) -> dict[str, Any]:
     """Return the MCP definition of anything that `convert_to_tool` takes."""
-    definition = read_definition(obj) if isinstance(obj, Mapping) else Tool(obj)._original
+    definition = read_definition(obj) if isinstance(obj, Mapping) else offer_of(Tool(obj)).original
     if definition.get("type") != "function":
         raise ConversionError("MCP takes function tools only.")
     body = definition["function"]

@@ -37,6 +37,8 @@ class Shape:
     With `as_value`, the subject is the type of an answer, and one that is no object is wrapped.
     """
 
+    checks_types = True
+
     def __init__(self, subject: Any, *, as_value: bool = False) -> None:
         label = getattr(subject, "__name__", None) or repr(subject)
         try:
@@ -144,6 +146,13 @@ class Shape:
         except MessageError as error:
             raise InvalidJSON(f"{error.path[2:]}: {error.reason}") from None
         return values
+
+    def by_json_key(self, values: object) -> object:
+        """Return what `parse` returned, with each parameter under its name in JSON."""
+        if not isinstance(values, dict):
+            return values
+        keys = {one.name: one.key for one in self.signature.parameters}
+        return {keys.get(name, name): value for name, value in values.items()}
 
     def build(self, values: Any, context: Any = None, call: CallInfo | None = None) -> Any:
         """Call the function, or make the instance, from what `parse` returned."""

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import MethodType
-from typing import Any, cast, overload
+from typing import Any, overload
 
 from typing_extensions import Unpack
 
@@ -16,15 +16,18 @@ from chatspec.tools._tool import P, R, Tool, ToolOptions
 class _MethodTool:
     """What `@tool` leaves in a class body: it becomes a `Tool` once `self` or `cls` is known."""
 
-    def __init__(self, function: Any, make: Callable[[Any], Tool[..., Any]]) -> None:
-        self._function, self._make = function, make
+    def __init__(self, function: Any, options: ToolOptions) -> None:
+        self._function = function
+        self._options = options
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Tool | _MethodTool:
         if isinstance(self._function, classmethod):
-            return self._make(self._function.__get__(instance, owner))
-        return self if instance is None else self._make(MethodType(self._function, instance))
+            return _wrapping(self._function.__get__(instance, owner), self._options)
+        if instance is None:
+            return self
+        return _wrapping(MethodType(self._function, instance), self._options)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         return self._function(*args, **kwargs)
 
 
@@ -32,24 +35,31 @@ class _MethodTool:
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Any = None, /, **options: Any) -> Any:
+def tool(
+    function: Callable[..., object] | None = None, /, **options: Unpack[ToolOptions]
+) -> object:
     """Turn a function or method into a `Tool`, as `@tool` or `@tool(name=..., strict=True)`."""
     if function is None:
-        return lambda function: tool(function, **options)
+        return lambda function: _decorate(function, options)
+    return _decorate(function, options)
 
-    def make(target: Any) -> Tool[..., Any]:
-        made: Tool[..., Any] = Tool(target, **options)
-        return cast("Tool[..., Any]", functools.update_wrapper(made, target, updated=()))
 
+def _decorate(function: Callable[..., object], options: ToolOptions) -> Tool | _MethodTool:
     if isinstance(function, staticmethod):
-        return make(function.__func__)
-    if isinstance(function, classmethod):
-        return _MethodTool(function, make)
+        return _wrapping(function.__func__, options)
+    if isinstance(function, classmethod) or _awaits_self(function):
+        return _MethodTool(function, options)
+    return _wrapping(function, options)
+
+
+def _awaits_self(function: Callable[..., object]) -> bool:
     code = getattr(inspect.unwrap(function), "__code__", None)
-    if (
-        not inspect.ismethod(function)
-        and code
-        and code.co_varnames[: code.co_argcount][:1] == ("self",)
-    ):
-        return _MethodTool(function, make)
-    return make(function)
+    if code is None or inspect.ismethod(function):
+        return False
+    return bool(code.co_argcount and code.co_varnames[0] == "self")
+
+
+def _wrapping(function: Callable[..., object], options: ToolOptions) -> Tool:
+    made = Tool(function, **options)
+    functools.update_wrapper(made, function, updated=())
+    return made

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from inspect import Parameter
+from typing import Any, Literal
 
 from chatspec._core.json_data import Json
 from chatspec.errors import SchemaError, UsageError
@@ -27,43 +28,58 @@ class ToolInterface(ABC):
 
 
 class HandWritten:
-    """Does for a definition and its handler what `Shape` does for a function."""
+    """The `Binder` of a definition and its handler. It checks only that no key is missing."""
 
-    def __init__(self, definition: Json, handler: Callable[..., Any] | None) -> None:
+    checks_types = False
+
+    def __init__(self, definition: Json, handler: Callable[..., object] | None) -> None:
         self._handler = handler
         self._is_custom = definition["type"] == "custom"
         self._schema = definition[definition["type"]].get("parameters") or {}
-        try:
-            parameters = inspect.signature(handler).parameters.values() if handler else ()
-        except ValueError:
-            parameters = ()
-        self._context_by_name = any(
-            p.name == "context" and p.kind is p.KEYWORD_ONLY for p in parameters
-        )
-        self._takes_context = any(
-            p.kind <= p.VAR_POSITIONAL and (p.default is p.empty or p.name in ("context", "ctx"))
-            for p in list(parameters)[1:2]
-        )
+        self._context_passing = _context_passing(handler) if handler else None
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str) -> object:
         if self._is_custom:
             return text
         values = parse_arguments(text)
         if "null" in text:
             drop_nulls(values, self._schema)
-        if missing := [key for key in required_keys(self._schema) if key not in values]:
+        missing = [key for key in required_keys(self._schema) if key not in values]
+        if missing:
             raise InvalidJSON("; ".join(f"{key}: Field required" for key in missing))
         return values
 
-    def build(self, values: Any, context: Any = None, call: CallInfo | None = None) -> Any:
+    def by_json_key(self, values: object) -> object:
+        return values
+
+    def build(self, values: object, context: object = None, call: CallInfo | None = None) -> object:
         if self._handler is None:
             raise UsageError("A bare definition cannot run: use Tool.from_definition.")
-        if self._context_by_name:
+        if self._context_passing == "keyword":
             return self._handler(values, context=context)
-        return self._handler(values, context) if self._takes_context else self._handler(values)
+        if self._context_passing == "position":
+            return self._handler(values, context)
+        return self._handler(values)
 
 
-def instantiate(interface: type) -> Any:
+def _context_passing(handler: Callable[..., object]) -> Literal["keyword", "position"] | None:
+    """Return how a handler takes the context, if it has a place for it."""
+    try:
+        parameters = inspect.signature(handler).parameters
+    except ValueError:  # Some built-in functions have no signature.
+        return None
+    if "context" in parameters and parameters["context"].kind is Parameter.KEYWORD_ONLY:
+        return "keyword"
+    if len(parameters) < 2:
+        return None
+    second = list(parameters.values())[1]
+    is_meant_for_it = second.default is Parameter.empty or second.name in ("context", "ctx")
+    if second.kind <= Parameter.VAR_POSITIONAL and is_meant_for_it:
+        return "position"
+    return None
+
+
+def instantiate(interface: type[ToolInterface]) -> ToolInterface:
     """Make an instance of a `ToolInterface` subclass."""
     try:
         return interface()

@@ -8,7 +8,6 @@ cancellation, and the result is kept even if the event loop has ended.
 
 from __future__ import annotations
 
-import inspect
 import logging
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
@@ -26,7 +25,7 @@ from chatspec.schema import CallInfo
 from chatspec.schema._call_info import WaitsFor
 from chatspec.tools._ledger import Ledger, Result, failure
 from chatspec.tools._results import to_content
-from chatspec.tools._tool import Invocation, Tool
+from chatspec.tools._runnable import Invocation, Runnable
 from chatspec.tools._withheld import not_run
 from chatspec.types import ToolMessageParam
 
@@ -49,7 +48,7 @@ class Progress(NamedTuple):
 class _Job(NamedTuple):
     position: int
     call: ChatCall
-    tool: Tool[..., Any]
+    tool: Runnable
     invocation: Invocation
 
 
@@ -62,14 +61,14 @@ _Plan: TypeAlias = _Job | _Wait | Result
 """What is to become of a call: it runs, it waits, or it is declined with this result."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Runner:
     """Runs a ledger's calls. `tools` has each tool under every name that a provider knows it by."""
 
-    tools: Mapping[str, Tool[..., Any]]
+    tools: Mapping[str, Runnable]
     ledger: Ledger
     driver: Driver
-    context: Any
+    context: object
     on_error: OnError
     before: Hook | None = None
     after: Hook | None = None
@@ -100,7 +99,7 @@ class Runner:
         if failures:
             raise _most_urgent(failures)
 
-    def _called_tools(self) -> dict[int, Tool[..., Any]]:
+    def _called_tools(self) -> dict[int, Runnable]:
         names = {index: call_name(call) for index, call in self.ledger.calls.items()}
         return {index: self.tools[name] for index, name in names.items() if name in self.tools}
 
@@ -108,18 +107,17 @@ class Runner:
         if self.driver.is_async:
             return
         for tool in self._called_tools().values():
-            asks_async = callable(tool.approval) and inspect.iscoroutinefunction(tool.approval)
-            if asks_async or (tool.is_async and not tool.external):
+            if tool.needs_event_loop:
                 raise UsageError(f"{tool.name} is async: use arun or arun_tools.")
 
     async def _plans_without_waiting(self) -> dict[int, _Plan]:
         """Find out before anything runs whether a call would have to wait."""
         plans = {}
         for index, tool in self._called_tools().items():
-            if tool._may_wait:
+            if tool.may_wait:
                 plans[index] = await self._plan(index)
                 if isinstance(plans[index], _Wait):
-                    raise tool._cannot_wait()
+                    raise tool.cannot_wait()
         return plans
 
     async def _steps(
@@ -146,7 +144,7 @@ class Runner:
     async def _carry_out(self, index: int, plan: _Job | Result) -> Result | None:
         if isinstance(plan, Result):
             return await self._in_ledger(partial(self.ledger.decline, index, plan))
-        if plan.tool._blocks:
+        if plan.tool.blocks:
             return await self.driver.in_tool_thread(partial(self._run, plan))
         return await self._run(plan, self.driver)
 
@@ -161,38 +159,41 @@ class Runner:
 
     async def _check(self, index: int, call: ChatCall) -> _Job | _Wait:
         tool = self._tool_for(call)
-        arguments: Any = call_text(call)
+        arguments: object = call_text(call)
         if self.before is not None:
-            arguments = tool._read_arguments(arguments)
-            arguments = await self._through(self.before, self.driver, tool, arguments)
+            data = tool.reader.data(arguments)
+            arguments = await self._through(self.before, self.driver, tool, data)
         # The hook may still decline an approved call, but what runs is what was approved.
         arguments = self.ledger.approved.get(index, arguments)
-        values, info = tool._parse(arguments), None
-        if tool._needs_call_info:
-            shown = tool._shown(arguments, values)
-            waits_for = await self._awaited(index, tool, shown)
+        values = tool.reader.values(arguments)
+        info = None
+        if tool.needs_call_info:
+            shown = tool.reader.shown(arguments, values)
+            waits_for = await self._waits_for(index, tool, shown)
             info = CallInfo(call["id"], tool.name, shown, self.ledger.key(index), waits_for)
             if waits_for is not None:
                 # The model's own text is kept if it can be, since a float would round a decimal.
-                is_as_given = repr(shown) == repr(tool._read_arguments(arguments))
-                return _Wait(info, tool._text_of(arguments if is_as_given else shown))
-        usage = None if tool._delegate is None else no_usage()
+                is_as_given = repr(shown) == repr(tool.reader.data(arguments))
+                return _Wait(info, tool.reader.text(arguments if is_as_given else shown))
+        usage = None if tool.handler.delegate is None else no_usage()
         return _Job(index, call, tool, Invocation(values, self.context, info, usage))
 
-    def _tool_for(self, call: ChatCall) -> Tool[..., Any]:
+    def _tool_for(self, call: ChatCall) -> Runnable:
         name = call_name(call)
         if name not in self.tools:
             known = ", ".join(dict.fromkeys(one.name for one in self.tools.values())) or "none"
             raise ToolCallError(f"no tool is named {name[:64]!r}. The tools are: {known}.")
         return self.tools[name]
 
-    async def _awaited(self, index: int, tool: Tool[..., Any], shown: Any) -> WaitsFor | None:
+    async def _waits_for(self, index: int, tool: Runnable, shown: object) -> WaitsFor | None:
         if index in self.ledger.approved:
-            return "result" if tool.external else None
-        return await tool._awaited(self.driver, shown, self.context)
+            return "result" if tool.options.external else None
+        return await tool.waits_for(self.driver, shown, self.context)
 
-    async def _through(self, hook: Hook, driver: Driver, tool: Tool[..., Any], value: Any) -> Any:
-        changed = await driver.call(partial(hook, tool.name, value, self.context), blocks=False)
+    async def _through(self, hook: Hook, driver: Driver, tool: Runnable, value: object) -> object:
+        changed: object = await driver.call(
+            partial(hook, tool.name, value, self.context), blocks=False
+        )
         return value if changed is None else changed
 
     async def _run(self, job: _Job, driver: Driver) -> Result | None:
@@ -211,13 +212,13 @@ class Runner:
             return await self._conclude(job, driver, outcome)
         return await driver.shield(self._conclude(job, driver, outcome))
 
-    async def _outcome(self, job: _Job, driver: Driver) -> Any:
+    async def _outcome(self, job: _Job, driver: Driver) -> object:
         try:
-            return await job.tool._invoke(driver, job.invocation)
+            return await job.tool.invoke(driver, job.invocation)
         except Exception as error:
             return failure(job.call, self._explain(job.call, error))
 
-    async def _conclude(self, job: _Job, driver: Driver, outcome: Any) -> Result:
+    async def _conclude(self, job: _Job, driver: Driver, outcome: object) -> Result:
         try:
             result = await self._result(job, driver, outcome)
         except BaseException:
@@ -228,7 +229,7 @@ class Runner:
         keep = partial(self.ledger.keep, job.position, result)
         return await driver.store(keep, self.ledger.where)
 
-    async def _result(self, job: _Job, driver: Driver, outcome: Any) -> Result:
+    async def _result(self, job: _Job, driver: Driver, outcome: object) -> Result:
         if isinstance(outcome, Result):
             return outcome
         try:

@@ -14,7 +14,7 @@ from chatspec.errors import require_choice
 from chatspec.tools._definitions import is_providers_own, portable_name
 from chatspec.tools._ledger import Ledger
 from chatspec.tools._runner import Hook, OnError, Runner
-from chatspec.tools._tool import Tool, index_tools, listed_tools
+from chatspec.tools._tool import Tool, index_tools, listed_tools, runnable_of
 from chatspec.tools._withheld import withheld_calls
 from chatspec.types import ToolMessageParam, ToolParam
 
@@ -29,23 +29,24 @@ class Toolbox:
 
     def __init__(
         self,
-        tools: Iterable[Any],
+        tools: Iterable[object],
         *,
         strict: bool = False,
         on_error: OnError = "answer",
         timeout: float | None = None,
     ) -> None:
+        """Take functions, classes, `Tool`s and definitions, or another toolbox."""
         require_choice("on_error", on_error, "answer", "raise")
-        given = listed_tools(tools._offered() if isinstance(tools, Toolbox) else tools)
+        given = listed_tools(offered_by(tools) if isinstance(tools, Toolbox) else tools)
         self._providers_own: list[Json] = [copy_json(one) for one in given if is_providers_own(one)]
         self._tools = index_tools([one for one in given if not is_providers_own(one)], strict)
         if timeout is not None:
             for name, one in self._tools.items():
                 self._tools[name] = Tool(one, timeout=one.timeout or timeout)
+        runnables = {name: runnable_of(one) for name, one in self._tools.items()}
         # Some providers are sent another name for a tool whose own starts with a digit.
-        self._aliases = {
-            portable_name(name): one for name, one in self._tools.items()
-        } | self._tools
+        aliases = {portable_name(name): one for name, one in runnables.items()}
+        self._runnables = aliases | runnables
         self._on_error = on_error
 
     @property
@@ -53,13 +54,12 @@ class Toolbox:
         """Fresh copies of the definitions, for Chat's `tools`."""
         return [*(one.definition for one in self), *copy_json(self._providers_own)]
 
-    def _offered(self) -> list[Any]:
-        return [*self._tools.values(), *self._providers_own]
-
-    def __iter__(self) -> Iterator[Tool[..., Any]]:
+    def __iter__(self) -> Iterator[Tool]:
+        """Yield the tools that it can run."""
         return iter(self._tools.values())
 
     def __len__(self) -> int:
+        """Count the tools that it can run."""
         return len(self._tools)
 
     def only(self, names: Iterable[str]) -> Toolbox:
@@ -68,19 +68,19 @@ class Toolbox:
         return Toolbox([one for one in self if one.name in wanted], on_error=self._on_error)
 
     def run(
-        self, message: MessageLike, *, context: Any = None, on_error: OnError | None = None
+        self, message: MessageLike, *, context: object = None, on_error: OnError | None = None
     ) -> list[ToolMessageParam]:
         """Run the calls in a reply one by one, and return one tool message for each, in order."""
         return finish(self._run(BLOCKING, message, context, on_error))
 
     async def arun(
-        self, message: MessageLike, *, context: Any = None, on_error: OnError | None = None
+        self, message: MessageLike, *, context: object = None, on_error: OnError | None = None
     ) -> list[ToolMessageParam]:
         """Like `run`, but concurrently, with sync tools in threads."""
         return await self._run(ASYNC, message, context, on_error)
 
     async def _run(
-        self, driver: Driver, message: Any, context: Any, on_error: OnError | None
+        self, driver: Driver, message: MessageLike, context: object, on_error: OnError | None
     ) -> list[ToolMessageParam]:
         facts: dict[int, ReplyFacts] = {}
         packed = pack(message, facts=facts)
@@ -96,7 +96,7 @@ def runner_for(
     toolbox: Toolbox,
     ledger: Ledger,
     driver: Driver,
-    context: Any,
+    context: object,
     *,
     on_error: OnError | None = None,
     before: Hook | None = None,
@@ -105,14 +105,16 @@ def runner_for(
     """Return the runner of a ledger's calls."""
     require_choice("on_error", on_error, "answer", "raise", None)
     on_error = on_error or toolbox._on_error
-    return Runner(toolbox._aliases, ledger, driver, context, on_error, before, after)
+    return Runner(toolbox._runnables, ledger, driver, context, on_error, before, after)
 
 
-def as_toolbox(tools: Iterable[Any]) -> Toolbox:
+def as_toolbox(tools: Iterable[object]) -> Toolbox:
     """Take a `Toolbox` as it is, or make one."""
     return tools if isinstance(tools, Toolbox) else Toolbox(tools)
 
 
 def offered_by(tools: Iterable[Any] | None) -> list[Any]:
     """Return all that a request offers. Iterating over a toolbox gives only what it can run."""
-    return tools._offered() if isinstance(tools, Toolbox) else list(tools or ())
+    if isinstance(tools, Toolbox):
+        return [*tools._tools.values(), *tools._providers_own]
+    return list(tools or ())

@@ -1,0 +1,145 @@
+"""A call's arguments, from the text that the model wrote to the values that its tool gets.
+
+They have three forms. *Text* is JSON, or a custom tool's input. *Data* is that text parsed, which
+hooks and people see. *Values* are validated, and only the binder that made them can use them.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, Protocol
+
+from pydantic_core import to_json
+
+from chatspec._core.json_data import Json, encode
+from chatspec.errors import ToolCallError
+from chatspec.schema import CallInfo
+from chatspec.schema._shape import InvalidJSON, parse_arguments
+from chatspec.schema._slips import read_object, without_slips
+from chatspec.tools._definitions import portable_property
+
+_QUOTED_JSON = re.compile(r'"(?:\s|\\[nrt])*[\[{]')
+_MISSING = object()
+
+
+class Binder(Protocol):
+    """Validates arguments and calls a tool with them: a `Shape`, or a `HandWritten`."""
+
+    checks_types: bool
+    """False if it would not notice a string in the place of an object."""
+
+    def parse(self, text: str) -> Any:
+        """Return the values in text, or raise `InvalidJSON`."""
+
+    def by_json_key(self, values: Any) -> object:
+        """Return values under the names that the model knows them by."""
+
+    def build(self, values: Any, context: object = None, call: CallInfo | None = None) -> Any:
+        """Call the tool."""
+
+
+class ArgumentReader:
+    """Reads one tool's arguments, as text or as data. A model's mistake raises `ToolCallError`."""
+
+    def __init__(self, name: str, binder: Binder, schema: Json | None) -> None:
+        """`schema` is None for a custom tool, whose text is not JSON."""
+        self._name = name
+        self._binder = binder
+        self._schema = schema
+        self._real_names = _real_names(schema or {})
+        self._may_miss_slips = bool(self._real_names) or not binder.checks_types
+
+    def values(self, arguments: object) -> object:
+        """Validate. Slips are rare, so they are looked for only after a failure, if it is safe."""
+        try:
+            text = arguments if type(arguments) is str else _to_text(arguments)
+            if self._may_miss_slips and (self._real_names or _QUOTED_JSON.search(text)):
+                return self._binder.parse(self.text(text))
+            try:
+                return self._binder.parse(text)
+            except InvalidJSON:
+                mended = self.text(text)
+                if mended == text:
+                    raise
+                return self._binder.parse(mended)
+        except InvalidJSON as error:
+            raise self._invalid(error) from None
+
+    def text(self, arguments: object) -> str:
+        """Return text with the parameters' real names, and with no slips."""
+        text = _to_text(arguments)
+        if self._schema is None:
+            return text
+        if self._real_names:
+            text = _with_real_names(text, self._real_names)
+        return without_slips(text, self._schema)
+
+    def data(self, arguments: object) -> object:
+        """Return plain JSON data, or a custom call's text."""
+        if self._schema is None:
+            return arguments
+        try:
+            return parse_arguments(self.text(arguments))
+        except InvalidJSON as error:
+            raise self._invalid(error) from None
+
+    def shown(self, arguments: object, values: object) -> object:
+        """Return valid arguments as data that agrees with their validated `values`."""
+        return _coerced(self.data(arguments), self._binder.by_json_key(values))
+
+    def _invalid(self, error: InvalidJSON) -> ToolCallError:
+        return ToolCallError(f"Invalid arguments for {self._name}: {error}")
+
+
+def _to_text(arguments: object) -> str:
+    if isinstance(arguments, str):
+        return arguments
+    try:
+        if isinstance(arguments, bytes):
+            return arguments.decode()
+        if isinstance(arguments, Mapping):
+            arguments = dict(arguments)
+        return to_json(arguments).decode()
+    except ValueError as error:
+        raise InvalidJSON(f"not JSON data: {error}") from None
+
+
+def _real_names(schema: Json) -> dict[str, str]:
+    """Return the parameters that some providers know by another name, by that name."""
+    properties = schema.get("properties")
+    if not isinstance(properties, dict):
+        return {}
+    return {portable_property(name): name for name in properties if portable_property(name) != name}
+
+
+def _with_real_names(text: str, real_names: dict[str, str]) -> str:
+    given = read_object(text)
+    if given is None or given.keys().isdisjoint(real_names):
+        return text
+    return encode({real_names.get(name, name): value for name, value in given.items()}).decode()
+
+
+def _coerced(given: object, validated: object) -> object:
+    """Validation reads `"true"` as True. Whoever judges a call must see True as well."""
+    if isinstance(given, dict):
+        return {key: _coerced(value, _member(validated, key)) for key, value in given.items()}
+    if isinstance(given, list):
+        if isinstance(validated, (list, tuple)) and len(validated) == len(given):
+            return list(map(_coerced, given, validated))
+        return given
+    if isinstance(validated, Enum):
+        validated = validated.value
+    if given is None or type(validated) not in (bool, int, float):
+        return given
+    is_only_widened = type(given) is int and type(validated) is float
+    if type(validated) is type(given) or is_only_widened:
+        return given
+    return validated
+
+
+def _member(holder: object, key: str) -> object:
+    if isinstance(holder, Mapping):
+        return holder.get(key, _MISSING)
+    return getattr(holder, key, _MISSING)
