@@ -46,6 +46,7 @@ from chatspec.models._stream import message_stream
 from chatspec.providers._rules import Cache
 from chatspec.state import State
 from chatspec.state._session import Session
+from chatspec.state._state import thread_of
 from chatspec.state._window import Window
 from chatspec.thread._budget import Budget
 from chatspec.tools import parse_response
@@ -103,7 +104,7 @@ class Loop:
         self._run: Run[Any] = Run(state=settings.state)
         self._run.usage = usage or self._run.usage
         budget = self._budget(exact=settings.exact)
-        self._session = Session(self._run.state, budget, rerun=bool(settings.rerun))
+        self._session = Session(thread_of(self._run.state), budget, rerun=bool(settings.rerun))
         self._asker = Asker(
             agent, self._toolbox, self._run.usage, context=settings.context, cache=settings.cache
         )

@@ -12,7 +12,7 @@ from chatspec.state._log import Tail
 from chatspec.state._reading import in_reading_order
 from chatspec.state._records import record_of, total_usage
 from chatspec.state._settings import Settings
-from chatspec.state._state import State
+from chatspec.state._state import State, thread_of
 from chatspec.state._store import Entry
 from chatspec.thread._repair import Review
 
@@ -21,7 +21,7 @@ class SavedThread:
     """One snapshot, in the order that a model reads it, and not repaired."""
 
     def __init__(self, state: State) -> None:
-        tail = Tail(state._log)
+        tail = Tail(thread_of(state).log)
         self._settings = Settings.parse(tail)
         self._notes = [entry for entry in tail.entries if entry.message is None]
         self._entries = _with_results_in_place(in_reading_order(tail.entries))

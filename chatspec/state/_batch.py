@@ -8,20 +8,38 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from chatspec._core.drivers import Driver
 from chatspec._core.ids import index_of, new_id
 from chatspec.errors import StoreError, UsageError
 from chatspec.schema import CallInfo
 from chatspec.state._calls import Reply, last_reply
 from chatspec.state._entries import CLAIM, RELEASE, STOP, note_entry, result_entry
-from chatspec.state._log import Tail, steadily
+from chatspec.state._log import SHORT_TAIL, Log, Tail, steadily
 from chatspec.state._pauses import Pause, wait_note
 from chatspec.state._store import Entry
 from chatspec.tools._ledger import Ledger, Result
+from chatspec.tools._runner import OnError
+from chatspec.tools._toolbox import as_toolbox, runner_for
+from chatspec.types import ToolMessageParam
 
 _log = logging.getLogger("chatspec")
+
+
+async def run_calls(
+    log: Log,
+    driver: Driver,
+    tools: Iterable[object],
+    context: object,
+    rerun: bool,
+    on_error: OnError | None,
+) -> list[ToolMessageParam]:
+    """Run the calls that end a thread, and return the results that this made."""
+    toolbox = as_toolbox(tools)
+    ledger = await driver.store(lambda: open_calls(Tail(log, SHORT_TAIL), rerun=rerun), log.where)
+    return await runner_for(toolbox, ledger, driver, context, on_error=on_error).results()
 
 
 def open_calls(tail: Tail, *, rerun: bool) -> Ledger:

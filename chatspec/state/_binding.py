@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from chatspec._core.blocks import needs_binding
-from chatspec._core.json_data import Json
+from chatspec._core.chat import ChatMessage
 from chatspec._core.provider_data import Binding
 from chatspec.providers._binding import bind_to_prefix, extend_prefix
 from chatspec.state._entries import ASIDES
@@ -21,7 +21,7 @@ class _Request(NamedTuple):
 class _Prefix(NamedTuple):
     """The digest of a thread up to `mark`, kept so that no message is hashed twice."""
 
-    system: list[Json]
+    system: list[ChatMessage]
     mark: Mark
     digest: str
 
@@ -37,14 +37,14 @@ class Binder:
     def note_request(self, mark: Mark, binding: Binding) -> None:
         self._sent = _Request(mark, binding)
 
-    def bind(self, messages: list[Json]) -> None:
+    def bind(self, messages: list[ChatMessage]) -> None:
         for message in messages:
             if "provider_data" in message and needs_binding(message):
                 tail = Tail(self._log, 8)
                 steadily(lambda: self._bind(messages, tail))  # noqa: B023
                 return
 
-    def _bind(self, messages: list[Json], tail: Tail) -> None:
+    def _bind(self, messages: list[ChatMessage], tail: Tail) -> None:
         sent = self._sent
         if sent is not None and needs_binding(messages[0]):
             tail.reach(sent.mark.seq)
@@ -64,7 +64,7 @@ class Binder:
         bind_to_prefix(messages, digest)
 
 
-def bind_first(messages: list[Json], settings: Settings) -> None:
+def bind_first(messages: list[ChatMessage], settings: Settings) -> None:
     """Bind the messages that start a thread."""
     if any(map(needs_binding, messages)):
         bind_to_prefix(messages, extend_prefix("", settings.system_messages()))

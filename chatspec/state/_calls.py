@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from chatspec._core.chat import ChatCall, ChatMessage
 from chatspec._core.ids import call_key, index_of, reply_id_of
-from chatspec._core.json_data import Json
 from chatspec.schema import CallInfo
 from chatspec.state._entries import ASIDES, CLAIM, RELEASE, REPLIES, RESULT, meta_of
 from chatspec.state._log import Mark, Tail
@@ -70,7 +70,7 @@ def closes_calls(entry: Entry) -> bool:
     return entry.message is not None and entry.kind != RESULT and entry.kind not in ASIDES
 
 
-def withheld_in(entry: Entry, reply: Json) -> dict[int, str]:
+def withheld_in(entry: Entry, reply: ChatMessage) -> dict[int, str]:
     """Return why each call of a stored reply must not run, by its index."""
     judged = meta_of(entry).get("withheld", {})
     calls = range(len(reply.get("tool_calls") or ()))
@@ -86,7 +86,7 @@ class Reply:
         message = tail.message(entry)
         self._tail = tail
         self.mark = Mark(seq, entry.id)
-        self.calls: list[Json] = message.get("tool_calls") or []
+        self.calls: list[ChatCall] = message.get("tool_calls") or []
         self.withheld = withheld_in(entry, message) if self.calls else {}
         self.refresh()
 
@@ -130,7 +130,7 @@ class Reply:
     def has_started(self, index: int) -> bool:
         return self.claims.has_started(self.key(index))
 
-    def pending(self) -> dict[int, Json]:
+    def pending(self) -> dict[int, ChatCall]:
         """Return, by index, the calls that have no result and may still get one by running."""
         return {
             index: call

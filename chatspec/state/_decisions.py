@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
+from chatspec._core.chat import ChatCall
 from chatspec._core.content import result_for
 from chatspec._core.ids import index_of
-from chatspec._core.json_data import Json
 from chatspec.errors import ConflictError, ToolError, UsageError
 from chatspec.schema._call_info import WaitsFor
 from chatspec.state._calls import last_reply
@@ -30,13 +29,13 @@ def deny(log: Log, key: str, reason: str | None) -> None:
     """Answer a call with a refusal."""
     text = not_run("it was denied") + (f" The reason given: {reason}" if reason else "")
 
-    def denial(call: Json) -> Entry:
+    def denial(call: ChatCall) -> Entry:
         return with_meta(result_entry(failure(call, text), key), {"is_denied": True})
 
     _decide(log, key, None, denial)
 
 
-def resolve(log: Log, key: str, outcome: Any) -> None:
+def resolve(log: Log, key: str, outcome: object) -> None:
     """Answer a call with what came of it outside."""
     if isinstance(outcome, ToolError):
         _decide(
@@ -47,7 +46,9 @@ def resolve(log: Log, key: str, outcome: Any) -> None:
     _decide(log, key, "result", lambda call: result_entry(Result(result_for(call, content)), key))
 
 
-def _decide(log: Log, key: str, ends: WaitsFor | None, entry_for: Callable[[Json], Entry]) -> None:
+def _decide(
+    log: Log, key: str, ends: WaitsFor | None, entry_for: Callable[[ChatCall], Entry]
+) -> None:
     if not isinstance(key, str):
         raise UsageError(f"Pass the call's .key; got {type(key).__name__}.")
     tail = Tail(log, 8)

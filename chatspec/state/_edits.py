@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
+from chatspec._core.chat import ChatMessage
 from chatspec._core.ids import reply_id_of
-from chatspec._core.json_data import Json
 from chatspec.errors import ConflictError, UsageError
 from chatspec.state._calls import Claims, last_reply
 from chatspec.state._entries import APPROVAL, CLAIM, QUESTIONS, REPLIES, RESULT, SYSTEM, note_entry
@@ -23,12 +23,12 @@ def clear(log: Log) -> None:
             return
 
 
-def undo(log: Log, record_id: str | None) -> list[Json]:
+def undo(log: Log, record_id: str | None) -> list[ChatMessage]:
     """Remove a record and all after it, or else the last turn. Return the messages."""
     return steadily(partial(_undo, Tail(log, 16), record_id))
 
 
-def _undo(tail: Tail, record_id: str | None) -> list[Json]:
+def _undo(tail: Tail, record_id: str | None) -> list[ChatMessage]:
     start = _last_turn(tail) if record_id is None else _find(tail, record_id)
     later = tail.since(start)
     if not later:

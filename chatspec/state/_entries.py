@@ -5,12 +5,13 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
-from typing import Any, cast
+from typing import cast
 
 from typing_extensions import TypedDict
 
 from chatspec._core.blocks import holds_compaction
-from chatspec._core.content import SYSTEM_ROLES
+from chatspec._core.chat import ChatCall, ChatMessage
+from chatspec._core.content import SYSTEM_ROLES, calls_of
 from chatspec._core.ids import call_key, new_id
 from chatspec._core.json_data import Json, decode, describe, encode
 from chatspec._core.replies import ReplyFacts
@@ -107,7 +108,7 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
-def kind_of(message: Json) -> str:
+def kind_of(message: ChatMessage) -> str:
     """Return the kind that a message has, unless its writer knows better."""
     role = message["role"]
     if role == "user":
@@ -122,7 +123,11 @@ def kind_of(message: Json) -> str:
 
 
 def message_entry(
-    message: Json, kind: str | None = None, *, call: str | None = None, meta: Meta | None = None
+    message: ChatMessage,
+    kind: str | None = None,
+    *,
+    call: str | None = None,
+    meta: Meta | None = None,
 ) -> Entry:
     """Return a new entry for a packed message."""
     text = encode(message).decode()
@@ -143,7 +148,7 @@ def note_entry(kind: str, call: str | None, meta: Meta | None = None) -> Entry:
     return Entry(new_id(), kind, now(), None, call, encode_meta(meta))
 
 
-def reply_meta(message: Json, facts: ReplyFacts) -> Meta:
+def reply_meta(message: ChatMessage, facts: ReplyFacts) -> Meta:
     """Return what is kept of a completion, with the verdict on its calls."""
     meta = cast(Meta, {key: value for key, value in facts._asdict().items() if value is not None})
     if withheld := withheld_calls(message, facts):
@@ -151,7 +156,7 @@ def reply_meta(message: Json, facts: ReplyFacts) -> Meta:
     return meta
 
 
-def entries_for(messages: Sequence[Json], facts: Mapping[int, ReplyFacts]) -> list[Entry]:
+def entries_for(messages: Sequence[ChatMessage], facts: Mapping[int, ReplyFacts]) -> list[Entry]:
     """Return the entries for packed messages that are added together."""
     entries = []
     for position, message in enumerate(messages):
@@ -164,7 +169,7 @@ def entries_for(messages: Sequence[Json], facts: Mapping[int, ReplyFacts]) -> li
 
 
 def passed_calls(
-    messages: Sequence[Json], *, asides: Container[str] = SYSTEM_ROLES
+    messages: Sequence[ChatMessage], *, asides: Container[str] = SYSTEM_ROLES
 ) -> list[tuple[int, int]]:
     """Return the position and index of each call that a history leaves behind with no result.
 
@@ -180,13 +185,13 @@ def passed_calls(
         if message["role"] in asides:
             continue
         if caller is not None:
-            calls = messages[caller]["tool_calls"]
+            calls = calls_of(messages[caller])
             passed += [(caller, index) for index in _unanswered(calls, answered)]
         caller, answered = position if message.get("tool_calls") else None, []
     return passed
 
 
-def _unanswered(calls: list[Json], answered: list[str]) -> list[int]:
+def _unanswered(calls: list[ChatCall], answered: list[str]) -> list[int]:
     if [call["id"] for call in calls] == answered:
         return []
     results = Counter(answered)
@@ -214,7 +219,7 @@ def meta_of(entry: Entry) -> Meta:
         raise StoreError(f"The facts beside record {entry.id!r} are corrupt: {error}") from None
 
 
-def checked_meta(meta: Any) -> Meta:
+def checked_meta(meta: object) -> Meta:
     """Return facts that have just been parsed, or raise `MessageError`."""
     if type(meta) is not dict:
         raise MessageError(f"expected an object; got {describe(meta)}.")

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from chatspec._core.chat import ChatMessage
 from chatspec._core.content import parts_of, refusal_of, text_of
-from chatspec._core.json_data import Json
 from chatspec._core.packing import pack
 from chatspec.errors import MessageError
 
 _MEDIA = ("image_url", "input_audio", "file")
 
 
-def as_external(sender: object, message: Any) -> Json:
+def as_external(sender: object, message: object) -> ChatMessage:
     """Keep the text and media alone, so that no role, call or signature can cross over."""
     given = pack([message])[0]
     text = text_of(given) or refusal_of(given)

@@ -12,8 +12,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
 from weakref import ref
 
+from chatspec._core.chat import ChatMessage
 from chatspec._core.drivers import Where
-from chatspec._core.json_data import Json, decode
+from chatspec._core.json_data import decode
 from chatspec._core.packing import pack_parsed
 from chatspec.errors import MessageError, StoreError
 from chatspec.state._entries import MESSAGE_KINDS, NOTE_KINDS
@@ -31,6 +32,8 @@ from chatspec.state._store import (
 
 T = TypeVar("T")
 
+SHORT_TAIL = 8
+"""So many entries usually reach back to the last reply."""
 _KNOWN_KINDS = MESSAGE_KINDS | NOTE_KINDS
 
 
@@ -59,7 +62,7 @@ class Log:
                 ids.update([entry.id for entry in change.entries])
         return self.store.write(self.thread_id, change)
 
-    def whole(self) -> tuple[str | None, list[Json]]:
+    def whole(self) -> tuple[str | None, list[ChatMessage]]:
         """Return the settings' text and every message."""
         if "_read_joined" in vars(type(self.store)):  # A subclass may read in its own way.
             with suppress(StoreError):  # Such as over 1 GB. The general way names any real fault.
@@ -249,7 +252,7 @@ class Tail:
         self.settings = self.settings if settings is None else settings
         return True
 
-    def messages(self, entries: Sequence[Entry]) -> list[Json]:
+    def messages(self, entries: Sequence[Entry]) -> list[ChatMessage]:
         """Return fresh, validated messages for those entries that have one."""
         texts = [entry.message for entry in entries if entry.message is not None]
         messages = _parsed(",".join(texts), len(texts))
@@ -257,7 +260,7 @@ class Tail:
             return messages
         return [self.message(entry) for entry in entries if entry.message is not None]
 
-    def message(self, entry: Entry) -> Json:
+    def message(self, entry: Entry) -> ChatMessage:
         """Return one message, or raise `StoreError` with its place."""
         try:
             return pack_parsed([decode(entry.message or "")])[0]
@@ -269,7 +272,7 @@ class Tail:
             raise self.log.corrupt(place, str(error)) from None
 
 
-def _parsed(joined: str, count: int) -> list[Json] | None:
+def _parsed(joined: str, count: int) -> list[ChatMessage] | None:
     """Parse many messages at once. None means that one of them is corrupt."""
     try:
         messages = pack_parsed(decode(f"[{joined}]"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from chatspec._core.json_data import Json
+from chatspec._core.chat import ChatCall
 from chatspec.schema import CallInfo
 from chatspec.schema._call_info import WaitsFor
 from chatspec.schema._shape import parse_arguments
@@ -21,7 +21,7 @@ class Pause(NamedTuple):
     arguments: str
     is_approved: bool = False
 
-    def describe(self, call: Json, key: str) -> CallInfo:
+    def describe(self, call: ChatCall, key: str) -> CallInfo:
         is_custom = call["type"] == "custom"
         arguments = self.arguments if is_custom else parse_arguments(self.arguments)
         return CallInfo(call["id"], self.tool, arguments, key, self.waits_for)

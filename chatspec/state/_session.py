@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from chatspec._core.chat import ChatCall, ChatCompletion, ChatMessage
 from chatspec._core.ids import call_key, index_of
-from chatspec._core.json_data import Json
 from chatspec._core.replies import ReplyFacts, facts_of, only_choice
 from chatspec.errors import ChatSpecError, ConflictError
 from chatspec.schema import CallInfo
@@ -33,9 +33,9 @@ from chatspec.state._entries import (
 from chatspec.state._log import BEFORE_ALL, Mark, Tail, steadily
 from chatspec.state._reading import in_reading_order
 from chatspec.state._sight import Sight
-from chatspec.state._state import State
 from chatspec.state._store import Entry
 from chatspec.state._summaries import last_to_cover, newest_summary, read_summary, summary_note
+from chatspec.state._thread import Thread
 from chatspec.state._window import Window, tail_for, window_of
 from chatspec.thread._budget import Budget
 from chatspec.tools._ledger import Ledger, Result
@@ -45,7 +45,7 @@ class Answered(NamedTuple):
     """A call that waited, and its result."""
 
     key: str
-    call: Json
+    call: ChatCall
     result: Result
     is_denied: bool
 
@@ -56,15 +56,15 @@ class Session:
     _tail: Tail
     _sight: Sight
 
-    def __init__(self, state: State, budget: Budget, *, rerun: bool) -> None:
-        self._log, self._binder = state._log, state._binder
+    def __init__(self, thread: Thread, budget: Budget, *, rerun: bool) -> None:
+        self._log, self._binder = thread.log, thread.binder
         self._budget, self._rerun = budget, rerun
         self.where = self._log.where
         self._turn = BEFORE_ALL  # The newest message that this run has taken as its own.
         self._is_fresh = False
 
     def begin(
-        self, messages: list[Json], facts: Mapping[int, ReplyFacts], *, is_correction: bool
+        self, messages: list[ChatMessage], facts: Mapping[int, ReplyFacts], *, is_correction: bool
     ) -> None:
         """Store a run's input, unless another run's tool is still going."""
         self._binder.bind(messages)
@@ -139,7 +139,7 @@ class Session:
         return True
 
     def window(
-        self, instructions: Iterable[Json], *, continued: bool, budget: Budget | None = None
+        self, instructions: Iterable[ChatMessage], *, continued: bool, budget: Budget | None = None
     ) -> Window:
         """Return what to send next, or raise `ConflictError` if the run has lost its turn."""
         if not self._is_fresh:
@@ -167,7 +167,7 @@ class Session:
 
         return steadily(find)
 
-    def add_summary(self, completion: Json, last_covered: Mark) -> None:
+    def add_summary(self, completion: ChatCompletion, last_covered: Mark) -> None:
         """Store a summary. If the completion is none, store its usage alone and raise."""
         try:
             note = summary_note(*read_summary(completion), last_covered)
@@ -195,7 +195,7 @@ class Session:
     def add_reply(
         self,
         reply_id: str,
-        completion: Json,
+        completion: ChatCompletion,
         withheld: Mapping[int, Result],
         *,
         goes_on: bool,

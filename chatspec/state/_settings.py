@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from chatspec._core.chat import ChatMessage
 from chatspec._core.json_data import Json, copy_json, decode, describe, encode
 from chatspec.errors import MessageError, StoreError
 from chatspec.state._log import Log, Tail
@@ -18,7 +19,7 @@ class Settings(NamedTuple):
     metadata: Json
 
     @classmethod
-    def checked(cls, data: Any) -> Settings:
+    def checked(cls, data: object) -> Settings:
         """Return a copy of the settings in an object, or raise `MessageError`."""
         if not isinstance(data, dict):
             raise MessageError(f"expected an object; got {describe(data)}.")
@@ -44,7 +45,7 @@ class Settings(NamedTuple):
     def to_text(self) -> str:
         return encode(self._asdict()).decode()
 
-    def system_messages(self) -> list[Json]:
+    def system_messages(self) -> list[ChatMessage]:
         """Render the prompt and identity as one leading message, or none."""
         sections = [self.system] if self.system else []
         if self.identification_context:

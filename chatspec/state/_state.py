@@ -9,43 +9,29 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from typing_extensions import Self
 
-from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
+from chatspec._core.drivers import ASYNC, BLOCKING, finish
 from chatspec._core.json_data import Json
-from chatspec._core.packing import MessageLike, MessagesLike, as_params, pack
-from chatspec._core.replies import ReplyFacts
+from chatspec._core.packing import FactsByPosition, MessageLike, MessagesLike, as_params, pack
 from chatspec.errors import MessageError
 from chatspec.providers import Format
-from chatspec.providers._format import variant_of, write_request
+from chatspec.providers._format import variant_of
 from chatspec.providers._names import ProviderName, by_name
 from chatspec.providers._rules import OnLoss
 from chatspec.schema import CallInfo
 from chatspec.state import _decisions as decisions
 from chatspec.state import _edits as edits
-from chatspec.state._batch import open_calls
-from chatspec.state._binding import Binder, bind_first
-from chatspec.state._calls import Reply, last_reply
+from chatspec.state._batch import run_calls
 from chatspec.state._document import read_document, write_document
-from chatspec.state._entries import EXTERNAL, entries_for, message_entry, with_meta
+from chatspec.state._entries import EXTERNAL, message_entry
 from chatspec.state._external import as_external
-from chatspec.state._log import BEFORE_ALL, Log, Tail, steadily
+from chatspec.state._log import Tail
 from chatspec.state._memory import MemoryStore
 from chatspec.state._records import Record, record_of, total_usage
 from chatspec.state._saving import saving
-from chatspec.state._settings import (
-    Settings,
-    change_settings,
-    checked_mapping,
-    edited,
-    text_if_changed,
-)
-from chatspec.state._sight import Sight, Sights, require_length
-from chatspec.state._store import Change, Entry, Order, Store, checked_id
-from chatspec.state._summaries import last_to_cover, read_summary, summary_note
-from chatspec.state._window import Window, tail_for, window_of
-from chatspec.thread._budget import Budget
-from chatspec.thread._repair import Review
+from chatspec.state._settings import Settings, change_settings
+from chatspec.state._store import Change, Order, Store, checked_id
+from chatspec.state._thread import Limits, Thread
 from chatspec.tools._runner import OnError
-from chatspec.tools._toolbox import as_toolbox, offered_by, runner_for
 from chatspec.types import MessageParam, ToolCallParam, ToolMessageParam, Usage
 
 if TYPE_CHECKING:
@@ -56,14 +42,14 @@ if TYPE_CHECKING:
 ThreadId: TypeAlias = "str | int | UUID"
 
 _DEFAULT_ID = "default"
-_SHORT_TAIL = 8
 
 
 class State:
     """A thread of messages, with a system prompt and an identity. It is in memory by default.
 
     Every read goes to the store and returns fresh copies. `messages` starts a new thread, and
-    raises `ConflictError` if the store has that thread already.
+    raises `ConflictError` if the store has that thread already. `store` and `thread_id` say where
+    it is kept.
 
     >>> state = State(system="Be brief.")
     >>> state.add_message("Hi")
@@ -82,32 +68,16 @@ class State:
     ) -> None:
         self._is_private = store is None
         self.store: Store = MemoryStore() if store is None else store
-        is_unnamed = thread_id is None and self._is_private
-        self.thread_id = _DEFAULT_ID if is_unnamed else checked_id(thread_id)
+        if thread_id is None and self._is_private:
+            thread_id = _DEFAULT_ID
+        self.thread_id = checked_id(thread_id)
         self._close: Callable[[], None] | None = None
-        self._log = Log(self.store, self.thread_id)
-        self._binder = Binder(self._log)
-        self._sights = Sights(self._log)
+        self._thread = Thread(self.store, self.thread_id)
+        self._log = self._thread.log
         if messages is not None or system is not None or name is not None:
-            self._start(messages, system, name)
-
-    def _start(self, messages: MessagesLike | None, system: str | None, name: str | None) -> None:
-        def configure(settings: Json) -> None:
-            if system is not None:
-                settings["system"] = system
-            if name is not None:
-                settings["identification_context"]["name"] = name
-
-        facts: dict[int, ReplyFacts] = {}
-        packed = [] if messages is None else pack(messages, facts=facts)
-        tail = Tail(self._log, 1)
-        while True:
-            require_length(tail, 0 if packed else None)
-            settings = edited(tail, configure)
-            bind_first(packed, settings)
-            entries, text = entries_for(packed, facts), text_if_changed(tail, settings)
-            if (not entries and text is None) or tail.write(entries, settings=text):
-                return
+            facts: FactsByPosition = {}
+            packed = [] if messages is None else pack(messages, facts=facts)
+            self._thread.start(packed, facts, system, name)
 
     @classmethod
     def open(
@@ -143,12 +113,15 @@ class State:
         self.close()
 
     def __len__(self) -> int:
+        """Count the stored messages, which the rendered system message is not among."""
         return self._log.read().length
 
     def __bool__(self) -> bool:
-        return True  # Or `state or State()` would swap an empty thread for another.
+        """Be true even if empty, so that `state or State()` keeps an empty thread."""
+        return True
 
     def __iter__(self) -> Iterator[MessageParam]:
+        """Iterate over `messages`."""
         return iter(self.messages)
 
     def __repr__(self) -> str:
@@ -179,7 +152,7 @@ class State:
         return self._saving("identification_context")
 
     @identification_context.setter
-    def identification_context(self, identity: Mapping[str, Any]) -> None:
+    def identification_context(self, identity: Mapping[str, object]) -> None:
         self._set("identification_context", identity)
 
     @property
@@ -188,7 +161,7 @@ class State:
         return self._saving("metadata")
 
     @metadata.setter
-    def metadata(self, metadata: Mapping[str, Any]) -> None:
+    def metadata(self, metadata: Mapping[str, object]) -> None:
         self._set("metadata", metadata)
 
     @property
@@ -217,16 +190,14 @@ class State:
     @property
     def last_message(self) -> MessageParam | None:
         """The newest stored message, or None."""
-        tail = Tail(self._log, 1)
-        mark = steadily(tail.last_message)
-        return None if mark == BEFORE_ALL else as_params(tail.messages(tail.since(mark.seq)))[0]
+        return cast("MessageParam | None", self._thread.last_message())
 
     def add_message(
         self,
         message: MessageLike | list[Any],
         role: str | None = None,
         *,
-        metadata: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, object] | None = None,
     ) -> None:
         """Append a message or completion. Text, or a list of parts, gets `role` or else `user`.
 
@@ -234,36 +205,18 @@ class State:
         """
         if isinstance(message, list):
             message = {"role": role or "user", "content": message}
-        facts: dict[int, ReplyFacts] = {}
+        facts: FactsByPosition = {}
         packed = pack([message], role or "user", facts)
         if role is not None and role != packed[0]["role"]:
             own_role = packed[0]["role"]
             raise MessageError(f"role={role!r} contradicts the message's own, {own_role!r}.")
-        self._binder.bind(packed)
-        entries = entries_for(packed, facts)
-        if metadata is not None:
-            entries[0] = with_meta(entries[0], {"metadata": checked_mapping(metadata, "metadata")})
-        self._append(entries, has_reply=bool(facts))
+        self._thread.append(packed, facts, metadata=metadata)
 
     def add_messages(self, messages: MessagesLike, *, expect_length: int | None = None) -> None:
         """Append all of the messages or none. If `len()` is not as expected: `ConflictError`."""
-        facts: dict[int, ReplyFacts] = {}
+        facts: FactsByPosition = {}
         packed = pack(messages, facts=facts)
-        self._binder.bind(packed)
-        self._append(entries_for(packed, facts), expect_length, has_reply=bool(facts))
-
-    def _append(
-        self, entries: list[Entry], expect_length: int | None = None, *, has_reply: bool
-    ) -> None:
-        if has_reply and self._sights.append(entries, expect_length):
-            return
-        if expect_length is not None:
-            tail = Tail(self._log, 1)
-            require_length(tail, expect_length)
-            while entries and not tail.write(entries):
-                require_length(tail, expect_length)
-        elif entries:
-            self._log.write(Change(entries))
+        self._thread.append(packed, facts, expect_length=expect_length)
 
     def receive_message_from(self, other: State, message: MessageLike) -> None:
         """Append what another state said, always as a user message that is marked with its name."""
@@ -305,8 +258,8 @@ class State:
         *,
         max_tokens: int | None = None,
         max_messages: int | None = None,
-        tools: Iterable[Any] | None = None,
-        count: Callable[[Any], int] | None = None,
+        tools: Iterable[object] | None = None,
+        count: Callable[[MessageParam], int] | None = None,
         shorten: bool = False,
         exact: bool = False,
         keep_results: int | None = None,
@@ -314,21 +267,15 @@ class State:
         on_loss: OnLoss = "raise",
     ) -> list[MessageParam]:
         """Return the thread repaired, trimmed and cleaned for a Chat server. Nothing is stored."""
-        budget = Budget(
-            max_tokens,
-            max_messages,
-            tools=tools,
+        limits = Limits(
+            max_tokens=max_tokens,
+            max_messages=max_messages,
             count=count,
             shorten=shorten,
             exact=exact,
             keep_results=keep_results,
         )
-        window = self._window(budget)
-        thread = Review.of_repaired(window.messages)
-        body = write_request(
-            by_name("chat"), thread, server=server, on_loss=on_loss, may_be_empty=True
-        )
-        return as_params(body["messages"])
+        return as_params(self._thread.chat_window(limits, tools, server, on_loss))
 
     def to_request(
         self,
@@ -336,33 +283,24 @@ class State:
         *,
         max_tokens: int | None = None,
         max_messages: int | None = None,
-        tools: Iterable[Any] | None = None,
-        count: Callable[[Any], int] | None = None,
+        tools: Iterable[object] | None = None,
+        count: Callable[[MessageParam], int] | None = None,
         shorten: bool = False,
         exact: bool = False,
         keep_results: int | None = None,
         **options: Any,
     ) -> dict[str, Any]:
         """Return the window as a provider's request body. `max_tokens` is the window's budget."""
-        format, tools = (
-            variant_of(by_name(provider), options.pop("server", None)),
-            offered_by(tools),
-        )
-        budget = Budget(
-            max_tokens,
-            max_messages,
-            tools=tools,
+        limits = Limits(
+            max_tokens=max_tokens,
+            max_messages=max_messages,
             count=count,
             shorten=shorten,
             exact=exact,
             keep_results=keep_results,
-            overheads=format.rules.overheads,
         )
-        window = self._window(budget, continued=bool(format.rules.continued_by))
-        body = write_request(format, Review.of_repaired(window.messages), tools=tools, **options)
-        if format.binding_of is not None:
-            self._binder.note_request(window.mark, format.binding_of(body))
-        return body
+        format = variant_of(by_name(provider), options.pop("server", None))
+        return self._thread.request(format, limits, tools, options)
 
     def compact(self, summary: MessageLike, keep_last: int = 1) -> None:
         """Have windows show a summary in place of all but the last turns. No message is changed.
@@ -370,34 +308,20 @@ class State:
         Of one long turn, its user messages and newest calls stay. If the summary is a completion,
         its usage counts, and it is checked against your last window as a reply is.
         """
-        text, facts = read_summary(summary)
-        tail = Tail(self._log, _SHORT_TAIL)
-        while True:
-            note = summary_note(text, facts, steadily(partial(last_to_cover, tail, keep_last)))
-            if (facts and self._sights.append([note], None)) or tail.write([note]):
-                return
-
-    def _window(self, budget: Budget, *, continued: bool = False) -> Window:
-        own_ids = self._sights.watch()
-        tail = tail_for(self._log, budget)
-        window = window_of(tail, budget, continued=continued)
-        tail.forget_before(window.mark.seq)
-        self._sights.add(Sight(tail, window.mark, own_ids))
-        return window
-
-    def _last_reply(self) -> Reply | None:
-        return steadily(partial(last_reply, Tail(self._log, _SHORT_TAIL)))
+        self._thread.compact(summary, keep_last)
 
     @property
     def pending_tool_calls(self) -> list[ToolCallParam]:
         """The last reply's calls that have no result yet, but for any that must not run."""
-        reply = self._last_reply()
-        return cast("list[ToolCallParam]", list(reply.pending().values()) if reply else [])
+        reply = self._thread.last_reply()
+        if reply is None:
+            return []
+        return cast("list[ToolCallParam]", list(reply.pending().values()))
 
     @property
     def started_tool_calls(self) -> list[ToolCallParam]:
         """The pending calls that a worker has started: still running, or of unknown outcome."""
-        reply = self._last_reply()
+        reply = self._thread.last_reply()
         if reply is None:
             return []
         started = [call for index, call in reply.pending().items() if reply.has_started(index)]
@@ -406,7 +330,7 @@ class State:
     @property
     def waiting(self) -> list[CallInfo]:
         """The pending calls that wait for a decision, or for a result from outside."""
-        reply = self._last_reply()
+        reply = self._thread.last_reply()
         return reply.waiting() if reply else []
 
     def approve(self, key: str) -> None:
@@ -417,15 +341,15 @@ class State:
         """Answer a waiting call with a refusal, which the model reads with the reason."""
         decisions.deny(self._log, key, reason)
 
-    def resolve(self, key: str, result: Any) -> None:
+    def resolve(self, key: str, result: object) -> None:
         """Give an external call what a tool would have returned, or a `ToolError`."""
         decisions.resolve(self._log, key, result)
 
     def run_tools(
         self,
-        tools: Iterable[Any],
+        tools: Iterable[object],
         *,
-        context: Any = None,
+        context: object = None,
         rerun: bool = False,
         on_error: OnError | None = None,
     ) -> list[ToolMessageParam]:
@@ -434,32 +358,18 @@ class State:
         A call that any worker has started is skipped, unless `rerun` is true. One that must
         wait stays pending, and is in `waiting`.
         """
-        return finish(self._run_tools(BLOCKING, tools, context, rerun, on_error))
+        return finish(run_calls(self._log, BLOCKING, tools, context, rerun, on_error))
 
     async def arun_tools(
         self,
-        tools: Iterable[Any],
+        tools: Iterable[object],
         *,
-        context: Any = None,
+        context: object = None,
         rerun: bool = False,
         on_error: OnError | None = None,
     ) -> list[ToolMessageParam]:
         """Like `run_tools`, but concurrently, with sync tools and the store in threads."""
-        return await self._run_tools(ASYNC, tools, context, rerun, on_error)
-
-    async def _run_tools(
-        self,
-        driver: Driver,
-        tools: Iterable[Any],
-        context: Any,
-        rerun: bool,
-        on_error: OnError | None,
-    ) -> list[ToolMessageParam]:
-        toolbox = as_toolbox(tools)
-        ledger = await driver.store(
-            lambda: open_calls(Tail(self._log, _SHORT_TAIL), rerun=rerun), self._log.where
-        )
-        return await runner_for(toolbox, ledger, driver, context, on_error=on_error).results()
+        return await run_calls(self._log, ASYNC, tools, context, rerun, on_error)
 
     def to_json(self) -> str:
         """Return the thread, with its settings and records, as a versioned JSON document."""
@@ -476,8 +386,10 @@ class State:
         """Return the state in a `to_json` document, in memory or as a new thread of a store."""
         settings, entries = read_document(text)
         state = cls(store=store, thread_id=thread_id)
-        tail = Tail(state._log, 1)
-        require_length(tail, 0)
-        while not tail.write(entries, settings=settings.to_text()):
-            require_length(tail, 0)
+        state._thread.load(settings, entries)
         return state
+
+
+def thread_of(state: State) -> Thread:
+    """Return what is behind a state. This is the one way in for other layers."""
+    return state._thread

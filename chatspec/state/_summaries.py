@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from chatspec._core.json_data import Json
+from chatspec._core.chat import ChatMessage
 from chatspec._core.layout import answer_of
 from chatspec._core.native import FINISHED
 from chatspec._core.packing import pack
@@ -34,7 +34,7 @@ _KEPT_REPLIES = 2
 class Summary(NamedTuple):
     """`covered` is where the entries that it stands for end, or 0 if that is before a stretch."""
 
-    message: Json
+    message: ChatMessage
     covered: int
 
 
@@ -43,7 +43,7 @@ def newest_summary(tail: Tail, start: int) -> Summary | None:
     for seq, note in tail.newest(LAST_SUMMARY).items():
         meta = meta_of(note)
         # Never a system message: it may repeat what a tool or a stranger wrote.
-        message = {"role": "user", "content": _HEADING + meta.get("summary", "")}
+        message: ChatMessage = {"role": "user", "content": _HEADING + meta.get("summary", "")}
         for at in reversed(range(start, seq)):
             if tail.at(at).id == meta.get("covers"):
                 return Summary(message, at + 1)
@@ -51,7 +51,7 @@ def newest_summary(tail: Tail, start: int) -> Summary | None:
     return None
 
 
-def read_summary(summary: Any) -> tuple[str, Meta]:
+def read_summary(summary: object) -> tuple[str, Meta]:
     """Return the text of a summary, and its facts if it is a completion."""
     facts: dict[int, ReplyFacts] = {}
     [message] = pack([summary], "assistant", facts)

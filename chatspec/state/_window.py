@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from chatspec._core.blocks import with_prefix_changed
-from chatspec._core.json_data import Json
+from chatspec._core.chat import ChatMessage
 from chatspec.state import _pins as pins
 from chatspec.state._calls import running_calls
 from chatspec.state._entries import CORRECTION, REPLY, RESULT
@@ -33,7 +33,7 @@ _CLEARED_CHARS = 100
 class Window(NamedTuple):
     """A window, before it is cleaned for a provider."""
 
-    messages: list[Json]
+    messages: list[ChatMessage]
     tokens: int
     is_cut: bool
     mark: Mark
@@ -57,13 +57,13 @@ def _entries_for_messages(budget: Budget) -> int:
 
 
 def window_of(
-    tail: Tail, budget: Budget, instructions: Iterable[Json] = (), *, continued: bool = False
+    tail: Tail, budget: Budget, instructions: Iterable[ChatMessage] = (), *, continued: bool = False
 ) -> Window:
     """Return the window of a thread."""
     return steadily(lambda: _window(tail, budget, list(instructions), continued))
 
 
-def _window(tail: Tail, budget: Budget, instructions: list[Json], continued: bool) -> Window:
+def _window(tail: Tail, budget: Budget, instructions: list[ChatMessage], continued: bool) -> Window:
     count = _likely_count(tail, budget)
     while True:
         start, version = max(tail.size - count, 0), tail.version
@@ -104,7 +104,9 @@ class _Stretch:
             self._earlier, self.has_every_question = earlier.entries, earlier.has_every_question
         self._entries = tail.since(start)
 
-    def fitted(self, lead: list[Json], budget: Budget, running: set[str], continued: bool) -> Fit:
+    def fitted(
+        self, lead: list[ChatMessage], budget: Budget, running: set[str], continued: bool
+    ) -> Fit:
         reading = Reading(self._tail, [*self._head, *self._earlier, *self._entries], running)
         thread, origins, _ = reading.repaired(continued=continued)
         if budget.is_unlimited and self._summary is None:

@@ -14,6 +14,7 @@ from chatspec.state._calls import closes_calls
 from chatspec.state._entries import REPLIES, RESULT, USER, meta_of
 from chatspec.state._log import Tail
 from chatspec.state._pauses import Pauses
+from chatspec.state._state import thread_of
 from chatspec.state._store import Entry
 from chatspec.ui._calls import TOOL_FAILED, input_of, output_of
 
@@ -23,7 +24,7 @@ def to_messages(state: State) -> list[dict[str, Any]]:
 
     System messages, corrections, summaries and messages from other states are left out.
     """
-    tail = Tail(state._log)
+    tail = Tail(thread_of(state).log)
     entries = [entry for entry in tail.entries if entry.message is not None]
     history = _History(Pauses(tail.entries))
     for entry, message in zip(entries, tail.messages(entries), strict=True):

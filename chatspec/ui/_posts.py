@@ -15,6 +15,7 @@ from chatspec.messages import audio_part, file_part, image_part
 from chatspec.schema import CallInfo
 from chatspec.state import State
 from chatspec.state._aliases import Turn, add_alias, find_turn, last_turn
+from chatspec.state._state import thread_of
 from chatspec.types import UserMessageParam
 
 _KINDS: dict[type, str] = {list: "a list", str: "a string", Mapping: "an object"}
@@ -55,7 +56,7 @@ def _place(message: Json, page_id: str, post: Mapping[str, Any], state: State) -
     """Return a message that is still to be stored, having removed what it replaces."""
     named_id = post.get("messageId")
     if post.get("trigger") == "regenerate-message":
-        turn = find_turn(state._log, page_id, named_id)
+        turn = find_turn(thread_of(state).log, page_id, named_id)
         if turn is None and (last := _last_turn_if_same(message, state)) and not last.has_alias:
             turn = last  # It was stored without `receive`, so only its words can tell.
         if turn is not None:
@@ -63,17 +64,17 @@ def _place(message: Json, page_id: str, post: Mapping[str, Any], state: State) -
                 state.undo(to=turn.next_id)
             return None
     elif named_id == page_id:
-        if edited := find_turn(state._log, page_id):
+        if edited := find_turn(thread_of(state).log, page_id):
             state.undo(to=edited.question_id)
     elif (turn := _last_turn_if_same(message, state)) and page_id in turn.ids:
         return None  # The same post again.
     if page_id:
-        add_alias(state._log, page_id)
+        add_alias(thread_of(state).log, page_id)
     return message
 
 
 def _last_turn_if_same(message: Json, state: State) -> Turn | None:
-    turn = last_turn(state._log)
+    turn = last_turn(thread_of(state).log)
     return turn if turn and parts_of(turn.question) == parts_of(message) else None
 
 
