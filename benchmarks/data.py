@@ -74,6 +74,74 @@ def history(size, kind="text"):
     return messages[:size]
 
 
+def realistic(size):
+    """A support thread as applications hold it, from a system prompt to a final answer.
+
+    It has long and short texts with typographic marks, parallel calls, JSON results, text parts,
+    and the keys that SDKs and servers add. As in recorded threads, about a third of the messages
+    have more than the usual keys.
+    """
+    if size < 5:
+        raise ValueError("A realistic thread has at least five messages.")
+    rng = random.Random(size)
+    messages = [{"role": "system", "content": prose(rng, 150, 150)}]
+    while len(messages) < size:
+        turn = realistic_turn(rng, len(messages))
+        left = size - len(messages) - len(turn)
+        if left >= 0 and left not in (1, 3):  # No turn has one message, or three.
+            messages += turn
+    return messages
+
+
+def prose(rng, fewest, most):
+    words = rng.choices(WORDS["text"], k=rng.randint(fewest, most))
+    if rng.random() < 0.4:
+        words.insert(rng.randrange(len(words)), rng.choice(["it’s", "—", "€20", "\n\n- **Note:**"]))
+    return " ".join(words)
+
+
+def realistic_turn(rng, number):
+    question = prose(rng, 5, 60)
+    if rng.random() < 0.3:
+        question = [{"type": "text", "text": question}]
+    turn = [{"role": "user", "content": question}]
+    for step in range(rng.choice([0, 0, 1, 1, 2])):
+        count = rng.choice([1, 1, 1, 2, 3])
+        calls = [realistic_call(rng, f"call_{number}_{step}_{index}") for index in range(count)]
+        remark = prose(rng, 5, 20) if rng.random() < 0.3 else None
+        turn.append({**realistic_reply(rng, remark), "tool_calls": calls})
+        turn += [realistic_result(rng, call) for call in calls]
+    return [*turn, realistic_reply(rng, prose(rng, 20, 200))]
+
+
+def realistic_reply(rng, text):
+    reply = {"role": "assistant", "content": text}
+    if rng.random() < 0.3:
+        reply["refusal"] = None
+    if rng.random() < 0.2:
+        reply["reasoning_content"] = prose(rng, 30, 120)
+    return reply
+
+
+def realistic_call(rng, call_id):
+    arguments = {"order": f"A{rng.randrange(10_000)}"}
+    if rng.random() < 0.5:
+        arguments |= {"limit": rng.randint(1, 20), "fields": rng.sample(WORDS["text"], 2)}
+    function = {"name": "lookup", "arguments": json.dumps(arguments)}
+    return {"id": call_id, "type": "function", "function": function}
+
+
+def realistic_result(rng, call):
+    rows = [
+        {"id": rng.randrange(10**6), "total": rng.randrange(10**4) / 100, "note": prose(rng, 3, 12)}
+        for _ in range(rng.randint(1, 8))
+    ]
+    result = {"role": "tool", "tool_call_id": call["id"], "content": json.dumps(rows)}
+    if rng.random() < 0.2:
+        result["name"] = call["function"]["name"]
+    return result
+
+
 def histories():
     """Yield a label, messages, and whether this is the case that the targets are set for."""
     for size in SIZES:
@@ -101,7 +169,12 @@ def for_pydantic_ai(messages):
                 ai.ToolCallPart(call["function"]["name"], call["function"]["arguments"], call["id"])
                 for call in message.get("tool_calls") or ()
             ]
-            return ai.ModelResponse(calls or [ai.TextPart(content)])
+            thought = message.get("reasoning_content")
+            thinking = [ai.ThinkingPart(thought)] if thought else []
+            text = [ai.TextPart(content)] if content else []
+            return ai.ModelResponse([*thinking, *text, *calls])
+        if message["role"] == "system":
+            return ai.ModelRequest([ai.SystemPromptPart(content)])
         if message["role"] == "tool":
             return ai.ModelRequest([ai.ToolReturnPart("lookup", content, message["tool_call_id"])])
         if isinstance(content, list):
