@@ -9,7 +9,7 @@ from chatspec._core.json_data import Json
 from chatspec.providers._events import Events
 from chatspec.providers._raw import other_keys, plain, without_nulls
 from chatspec.providers.anthropic._blocks import SERVER_CALLS
-from chatspec.stream._fragments import checked_index, fields_of
+from chatspec.stream._fields import checked_index, fields_of
 
 
 class AnthropicEvents(Events):

@@ -11,7 +11,7 @@ from chatspec.providers._events import Events
 from chatspec.providers._raw import other_keys, without_nulls
 from chatspec.providers.gemini._reader import call_id_of, is_server_run
 from chatspec.providers.gemini._spelling import in_rest_spelling
-from chatspec.stream._fragments import checked_index
+from chatspec.stream._fields import checked_index
 
 _OWN_KEYS = ("candidates", "promptFeedback", "usageMetadata")
 

@@ -9,7 +9,7 @@ from chatspec._core.shape import CALL_TEXT_KEY
 from chatspec.providers._events import Events
 from chatspec.providers._raw import plain, without_nulls
 from chatspec.providers.responses._reader import CALL_KINDS, ends_commentary, is_commentary
-from chatspec.stream._fragments import checked_index, fields_of
+from chatspec.stream._fields import checked_index, fields_of
 
 
 class ResponsesEvents(Events):
