@@ -1,11 +1,19 @@
-"""A whole thread as one JSON document. docs/stores.md describes the format."""
+"""A whole thread as one JSON document. docs/stores.md describes the format.
+
+Its messages are a plain list, which any reader of Chat can use. Its `log` has an item for each
+entry, and those of a kind that has a message take the messages in turn. A document may have been
+edited, so every part of it is checked.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
+from typing_extensions import TypedDict
+
+from chatspec._core.chat import ChatMessage
 from chatspec._core.json_data import Json, copy_json, decode, describe, encode
 from chatspec.errors import MessageError, StoreError
 from chatspec.messages._files import pack_example
@@ -25,27 +33,49 @@ from chatspec.state._store import Entry
 
 FORMAT, VERSION = "chatspec.state", 2
 
+_KINDS = MESSAGE_KINDS | NOTE_KINDS
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _CALL = re.compile(r"[\w-]{1,64}:\d{1,9}", re.ASCII)
 _LAST_MICROSECOND = 253_402_300_799_999_999  # Of the year 9999.
 
 
-class Document(NamedTuple):
+class Document(TypedDict):
+    """What is written."""
+
+    format: str
+    version: int
+    system: str | None
+    identification_context: Json
+    metadata: Json
+    messages: list[ChatMessage]
+    log: list[dict[str, object]]
+    """Each entry's `id`, `kind`, `created` and `call`, among the keys of its `Meta`."""
+
+
+class Contents(NamedTuple):
     """A thread outside any store."""
 
     settings: Settings
     entries: list[Entry]
 
 
-def to_document(settings: Settings, entries: list[Entry], messages: list[Json]) -> Json:
+def to_document(settings: Settings, entries: list[Entry], messages: list[ChatMessage]) -> Document:
     """Return the document for entries and their parsed messages."""
-    log = []
-    for entry in without_holders(entries):
-        item = {"id": entry.id, "kind": entry.kind, "created": entry.created, "call": entry.call}
-        item |= meta_of(entry)  # type: ignore[arg-type]
-        log.append({key: value for key, value in item.items() if value is not None})
-    head = {"format": FORMAT, "version": VERSION, **settings._asdict()}
-    return {**head, "messages": messages, "log": log}
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "system": settings.system,
+        "identification_context": settings.identification_context,
+        "metadata": settings.metadata,
+        "messages": messages,
+        "log": [_item(entry) for entry in without_holders(entries)],
+    }
+
+
+def _item(entry: Entry) -> dict[str, object]:
+    fields = {"id": entry.id, "kind": entry.kind, "created": entry.created, "call": entry.call}
+    item = {**fields, **meta_of(entry)}
+    return {key: value for key, value in item.items() if value is not None}
 
 
 def write_document(tail: Tail) -> str:
@@ -54,7 +84,7 @@ def write_document(tail: Tail) -> str:
     return encode(document).decode()
 
 
-def read_document(text: str | bytes) -> Document:
+def read_document(text: str | bytes) -> Contents:
     """Parse and validate a document of any version."""
     data = decode(text)
     if not isinstance(data, dict) or data.get("format") != FORMAT:
@@ -69,17 +99,17 @@ def read_document(text: str | bytes) -> Document:
     if version == 1:
         entries = entries_of_old_document(messages, data.get("started_calls", []))
     else:
-        entries = _entries(data, messages)
-    return Document(Settings.checked(data), entries)
+        entries = _entries(data.get("log"), messages)
+    return Contents(Settings.checked(data), entries)
 
 
-def _entries(data: Json, messages: list[Json]) -> list[Entry]:
-    log = copy_json({"log": data.get("log")})["log"]
-    if not isinstance(log, list):
-        raise MessageError(f"expected a list; got {describe(log)}.", "log")
+def _entries(log: object, messages: list[ChatMessage]) -> list[Entry]:
+    items = copy_json({"log": log})["log"]
+    if not isinstance(items, list):
+        raise MessageError(f"expected a list; got {describe(items)}.", "log")
     unread = iter(messages)
     entries: dict[str, Entry] = {}
-    for position, item in enumerate(log):
+    for position, item in enumerate(items):
         try:
             entry = _entry(item, unread)
             if entry.id in entries:
@@ -94,21 +124,27 @@ def _entries(data: Json, messages: list[Json]) -> list[Entry]:
     return without_holders(entries.values())
 
 
-def _entry(item: Any, unread: Iterator[Json]) -> Entry:
-    meta: Any = checked_meta(item)
-    entry_id, kind = meta.pop("id", None), meta.pop("kind", None)
-    created, call = meta.pop("created", None), meta.pop("call", None)
-    is_valid = {
-        "id": isinstance(entry_id, str) and _ID.fullmatch(entry_id),
-        "kind": isinstance(kind, str) and kind in MESSAGE_KINDS | NOTE_KINDS,
-        "created": created is None or (type(created) is int and 0 <= created <= _LAST_MICROSECOND),
-        "call": call is None or (isinstance(call, str) and _CALL.fullmatch(call)),
-    }
-    for key in is_valid:
-        if not is_valid[key]:
-            raise MessageError("this is not what chatspec wrote here.", key)
+def _entry(item: object, unread: Iterator[ChatMessage]) -> Entry:
+    meta = checked_meta(item)
+    fields = cast("dict[str, object]", meta)  # Once they are taken out, the meta is left.
+    entry_id, kind = fields.pop("id", None), fields.pop("kind", None)
+    created, call = fields.pop("created", None), fields.pop("call", None)
+    if not isinstance(entry_id, str) or not _ID.fullmatch(entry_id):
+        raise _not_ours("id")
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise _not_ours("kind")
+    if created is not None and (type(created) is not int or not 0 <= created <= _LAST_MICROSECOND):
+        raise _not_ours("created")
+    if call is not None and (not isinstance(call, str) or not _CALL.fullmatch(call)):
+        raise _not_ours("call")
+
     message = next(unread, None) if kind in MESSAGE_KINDS else None
-    if message is not None and message["role"] not in ROLES[kind]:
+    if message is None:  # A note, or else too few messages, which the caller counts.
+        return Entry(entry_id, kind, created, None, call, encode_meta(meta))
+    if message["role"] not in ROLES[kind]:
         raise MessageError(f"its message has the role {message['role']!r}.", "kind")
-    text = None if message is None else encode(message).decode()
-    return Entry(entry_id, kind, created, text, call, encode_meta(meta))
+    return Entry(entry_id, kind, created, encode(message).decode(), call, encode_meta(meta))
+
+
+def _not_ours(key: str) -> MessageError:
+    return MessageError("this is not what chatspec wrote here.", key)

@@ -1,11 +1,19 @@
-"""Entries as a model reads them, which is not always the order in which they were stored."""
+"""Entries as a model reads them, which is not always the order in which they were stored.
+
+- An aside that came while a reply was being written is read after that reply, so that it still gets
+  its answer.
+- A result that names its call is paired with that call, whatever ids the provider repeated.
+- A call with no result gets a stand-in, which says what the log knows of it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from chatspec._core.ids import call_key, index_of, reply_id_of
+from chatspec._core.provider_data import data_of
 from chatspec.state._calls import Claims, closes_calls, withheld_in
 from chatspec.state._entries import ASIDES, REPLIES, RESULT, USER, meta_of
 from chatspec.state._log import Tail
@@ -22,6 +30,13 @@ WAITING = {
 }
 
 
+class _Fate(NamedTuple):
+    """Why the calls of one reply may never have started."""
+
+    withheld: dict[int, str]
+    is_superseded: bool
+
+
 class Reading:
     """The messages of some entries, and what the log knows about their calls."""
 
@@ -29,9 +44,10 @@ class Reading:
         self._stored, self._running = entries, running
         self.entries = in_reading_order(entries)
         self.messages = tail.messages(self.entries)
+        self._fates: dict[int, _Fate] = {}
         for entry, message in zip(self.entries, self.messages, strict=True):
             if entry.meta is not None and entry.kind == RESULT and meta_of(entry).get("is_error"):
-                message["provider_data"] = {**message.get("provider_data", {}), "is_error": True}
+                message["provider_data"] = {**data_of(message), "is_error": True}
 
     def repaired(self, *, continued: bool = False) -> Review:
         """Return the thread with each result after its own call, and a word on those with none."""
@@ -39,6 +55,7 @@ class Reading:
         return review(self.messages, continued=continued, known=known)
 
     def _owners(self) -> dict[int, CallPlace]:
+        """Return the call of each result that names one, by the result's index."""
         keys = {at: entry.call for at, entry in enumerate(self.entries) if entry.call is not None}
         if not keys:
             return {}
@@ -60,24 +77,22 @@ class Reading:
             return STILL_RUNNING
         if self._claims.has_started(key):
             return INTERRUPTED
-        if waits_for := self._pauses.awaited_by(key):
+        waits_for = self._pauses.awaited_by(key)
+        if waits_for is not None:
             return WAITING[waits_for]
-        withheld, is_superseded = self._fate_of(place.reply)
-        if place.call in withheld:
-            return not_run(withheld[place.call])
-        # With no claim and no new message, the caller may be running it without the store.
-        return SUPERSEDED if is_superseded else INTERRUPTED
+        fate = self._fate_of(place.reply)
+        if place.call in fate.withheld:
+            return not_run(fate.withheld[place.call])
+        if fate.is_superseded:
+            return SUPERSEDED
+        return INTERRUPTED  # With no claim, the caller may still have run it without the store.
 
-    @cached_property
-    def _fates(self) -> dict[int, tuple[dict[int, str], bool]]:
-        return {}
-
-    def _fate_of(self, reply: int) -> tuple[dict[int, str], bool]:
-        if reply not in self._fates:
+    def _fate_of(self, reply: int) -> _Fate:
+        if reply not in self._fates:  # Once, since a reply may have thousands of calls.
             later = (self.entries[at] for at in range(reply + 1, len(self.entries)))
             closer = next(filter(closes_calls, later), None)
             withheld = withheld_in(self.entries[reply], self.messages[reply])
-            self._fates[reply] = withheld, closer is not None and closer.kind == USER
+            self._fates[reply] = _Fate(withheld, closer is not None and closer.kind == USER)
         return self._fates[reply]
 
 
@@ -87,27 +102,29 @@ def in_reading_order(entries: Sequence[Entry]) -> list[Entry]:
     A result whose own reply is not among them is left out, or it could pair with another call.
     """
     ordered: list[Entry] = []
-    replies: set[str] = set()
-    first_aside = None  # Its index, among those since the last reply.
+    reply_ids: set[str] = set()
+    first_aside = None  # Its index in `ordered`, if one has come since the last reply.
     for entry in entries:
         if entry.kind in REPLIES:
-            replies.add(entry.id)
-            if first_aside is not None:
-                ordered[first_aside:] = _around(entry, ordered[first_aside:])
+            reply_ids.add(entry.id)
+            if first_aside is None:
+                ordered.append(entry)
+            else:
+                ordered[first_aside:] = _reply_before_unseen(entry, ordered[first_aside:])
                 first_aside = None
-                continue
         elif entry.message is None:
             continue
-        elif entry.call is not None:
-            if reply_id_of(entry.call) not in replies:
-                continue
-        elif first_aside is None and entry.kind in ASIDES:
-            first_aside = len(ordered)
-        ordered.append(entry)
+        elif entry.call is None:
+            if first_aside is None and entry.kind in ASIDES:
+                first_aside = len(ordered)
+            ordered.append(entry)
+        elif reply_id_of(entry.call) in reply_ids:
+            ordered.append(entry)
     return ordered
 
 
-def _around(reply: Entry, earlier: list[Entry]) -> list[Entry]:
-    unseen = meta_of(reply).get("unseen", [])
-    seen = [entry for entry in earlier if entry.id not in unseen]
-    return [*seen, reply, *(entry for entry in earlier if entry.id in unseen)]
+def _reply_before_unseen(reply: Entry, earlier: list[Entry]) -> list[Entry]:
+    unseen_ids = meta_of(reply).get("unseen", [])
+    seen = [entry for entry in earlier if entry.id not in unseen_ids]
+    unseen = [entry for entry in earlier if entry.id in unseen_ids]
+    return [*seen, reply, *unseen]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any, cast
 
-from chatspec._core.json_data import Json
+from chatspec._core.chat import ChatMessage
 from chatspec._core.replies import add_usage, no_usage
 from chatspec.state._entries import meta_of
 from chatspec.state._store import Entry
@@ -29,13 +29,16 @@ class Record:
     metadata: dict[str, Any]
 
 
-def record_of(entry: Entry, message: Json) -> Record:
+def record_of(entry: Entry, message: ChatMessage) -> Record:
     """Return the record of an entry and its parsed message."""
     meta = meta_of(entry)
+    created_at = None
+    if entry.created is not None:
+        created_at = _EPOCH + timedelta(microseconds=entry.created)
     return Record(
         entry.id,
         cast(MessageParam, message),
-        None if entry.created is None else _EPOCH + timedelta(microseconds=entry.created),
+        created_at,
         meta.get("model"),
         meta.get("finish_reason"),
         meta.get("usage"),
@@ -47,5 +50,5 @@ def total_usage(entries: Iterable[Entry]) -> Usage:
     """Add up the usage that was reported."""
     total = no_usage()
     for entry in entries:
-        add_usage(total, meta_of(entry).get("usage", {}))
+        add_usage(total, meta_of(entry).get("usage"))
     return total
