@@ -1,77 +1,104 @@
-"""Dicts and lists that save each change made in place, however deep."""
+"""Dicts and lists that save each change made in place, however deep.
+
+A change is not saved by writing our copy back. The same method is called on the stored value, so
+that what other writers changed meanwhile stays, and our copy then becomes the outcome.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partialmethod, reduce
-from operator import getitem
-from typing import Any, TypeAlias
+from functools import partialmethod
+from typing import Any, TypeAlias, TypeVar, cast
 
 from chatspec._core.json_data import Json, copy_json
 from chatspec.errors import ConflictError
 
+T = TypeVar("T")
+
 Changer: TypeAlias = Callable[[Callable[[Json], object]], None]
-"""Applies an edit to the stored settings, atomically."""
+"""Applies an edit to the stored settings, atomically. It may call the edit several times."""
+Path: TypeAlias = tuple[str | int, ...]
+
+_SHARED_METHODS = ("__setitem__", "__delitem__", "clear", "pop")
+_DICT_METHODS = ("__ior__", "popitem", "setdefault", "update")
+_LIST_METHODS = ("__iadd__", "__imul__", "append", "extend", "insert", "remove", "reverse", "sort")
+_OPERATORS = ("__ior__", "__iadd__", "__imul__")
 
 
-def saving(value: Any, change: Changer, path: tuple[Any, ...]) -> Any:
+def saving(value: T, change: Changer, path: Path) -> T:
     """Wrap the value at `path` in a thread's settings."""
     if not isinstance(value, (dict, list)):
         return value
-    container = _SavingDict() if isinstance(value, dict) else _SavingList()
-    container.bind(value, change, path)
-    return container
+    container: _Saving = _SavingDict() if isinstance(value, dict) else _SavingList()
+    container._change, container._path = change, path
+    container._become(value)
+    return cast(T, container)
 
 
 class _Saving:
-    """Replays each change on the stored value, so that other writers' changes stay."""
+    _plain_type: type
+    _change: Changer
+    _path: Path
 
-    _plain: Any
+    def _become(self, value: Any) -> None:
+        """Take on the items of a plain value, without saving them."""
+        raise NotImplementedError
 
-    def bind(self, value: Any, change: Changer, path: tuple[Any, ...]) -> None:
-        self._change, self._path = change, path
-        self._plain.clear(self)
-        if isinstance(value, dict):
-            self._plain.update(self, {k: saving(v, change, (*path, k)) for k, v in value.items()})
-        else:
-            self._plain.extend(self, [saving(v, change, (*path, i)) for i, v in enumerate(value)])
+    def _wrap(self, item: T, step: str | int) -> T:
+        return saving(item, self._change, (*self._path, step))
 
-    def mutate(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
-        outcome: list[Any] = []
+    def _save(self, method: str, /, *args: object, **kwargs: object) -> object:
+        """Stands in for every method that changes a dict or a list."""
+        returned = changed = None
 
-        def edit(target: Any) -> None:
-            try:
-                target = reduce(getitem, self._path, target)
-            except (LookupError, TypeError):
-                target = None
-            # An item of a list is known only by its place, which may have gone to another.
-            has_moved = any(type(step) is int for step in self._path) and target != self
-            if has_moved or not isinstance(target, self._plain):
-                raise ConflictError(f"That part of {self._path[0]} has changed: read it again.")
-            outcome[:] = getattr(target, method)(*args, **kwargs), copy_json(target)
+        def edit(settings: Json) -> None:
+            nonlocal returned, changed
+            stored = self._find_in(settings)
+            returned = getattr(stored, method)(*args, **kwargs)
+            changed = copy_json(stored)
 
         self._change(edit)
-        self.bind(outcome[1], self._change, self._path)
-        if method == "setdefault":
-            return self._plain.__getitem__(self, args[0])
-        return self if method.startswith("__i") else outcome[0]
+        self._become(changed)
+        if method in _OPERATORS:
+            return self
+        if method == "setdefault" and isinstance(self, dict):
+            return self[args[0]]  # Wrapped, since the caller may go on to change it.
+        return returned
 
-    def __reduce__(self) -> Any:
-        return self._plain, (copy_json(self),)  # A copy is plain data, and saves nothing.
+    def _find_in(self, settings: Json) -> object:
+        stored: Any = settings
+        try:
+            for step in self._path:
+                stored = stored[step]
+        except (LookupError, TypeError):
+            stored = None
+        # An item of a list is known only by its place, which may have gone to another.
+        is_in_a_list = any(type(step) is int for step in self._path)
+        if not isinstance(stored, self._plain_type) or (is_in_a_list and stored != self):
+            raise ConflictError(f"That part of {self._path[0]} has changed: read it again.")
+        return stored
+
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return self._plain_type, (copy_json(self),)  # A copy is plain data, and saves nothing.
 
 
-class _SavingDict(_Saving, dict[str, Any]):
-    _plain = dict
+class _SavingDict(_Saving, dict[str, object]):
+    _plain_type = dict
+
+    def _become(self, value: dict[str, object]) -> None:
+        dict.clear(self)
+        dict.update(self, {key: self._wrap(item, key) for key, item in value.items()})
 
 
-class _SavingList(_Saving, list[Any]):
-    _plain = list
+class _SavingList(_Saving, list[object]):
+    _plain_type = list
+
+    def _become(self, value: list[object]) -> None:
+        list.clear(self)
+        list.extend(self, [self._wrap(item, index) for index, item in enumerate(value)])
 
 
-def _route_changes(cls: type, methods: str) -> None:
-    for method in f"__setitem__ __delitem__ clear pop {methods}".split():
-        setattr(cls, method, partialmethod(_Saving.mutate, method))
-
-
-_route_changes(_SavingDict, "__ior__ popitem setdefault update")
-_route_changes(_SavingList, "__iadd__ __imul__ append extend insert remove reverse sort")
+for _method in _SHARED_METHODS + _DICT_METHODS:
+    setattr(_SavingDict, _method, partialmethod(_Saving._save, _method))
+for _method in _SHARED_METHODS + _LIST_METHODS:
+    setattr(_SavingList, _method, partialmethod(_Saving._save, _method))
