@@ -1,25 +1,31 @@
-"""What a page is shown of calls and results. It knows a call by its key, since ids repeat."""
+"""What a page is shown of a call's arguments and of its result."""
 
 from __future__ import annotations
 
-from typing import Any
-
+from chatspec._core.chat import ChatCall
 from chatspec._core.content import call_text, parse_object
-from chatspec._core.json_data import Json
+from chatspec._core.json_data import decode_at
+from chatspec.errors import MessageError
 
 TOOL_FAILED = "The tool did not succeed."
 """The error's own text is for the model. It may have come from an exception."""
 
 
-def input_of(call: Json) -> Any:
+def input_of(call: ChatCall) -> object:
     """Return a call's arguments as data, or as text if they are not an object."""
     return output_of(call_text(call) or "{}")
 
 
-def output_of(text: str) -> Any:
+def output_of(text: str) -> object:
     """Return the object or list that a tool's text stands for, or else the text."""
     if text.startswith("["):
-        wrapped = parse_object(f'{{"items":{text}}}')
-        return wrapped["items"] if wrapped is not None and len(wrapped) == 1 else text
+        return _list_or_text(text)
     parsed = parse_object(text)
     return text if parsed is None else parsed
+
+
+def _list_or_text(text: str) -> object:
+    try:
+        return decode_at(text)
+    except MessageError:
+        return text
