@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 
-from chatspec._core.content import result_for
+from chatspec._core.content import calls_of, result_for
 from chatspec._core.json_data import Json, decode
 from chatspec.cli._input import Conversation, conversations, parsed_lines
 from chatspec.cli._output import say_json
@@ -28,13 +28,27 @@ def run(options: Namespace) -> int:
             if isinstance(found, MessageError):
                 raise found
             _print_conversation(found, options)
-        return 0
-    for line, body in _native_bodies(options):
-        with located(options.file, line):
+    elif is_json_lines(options.file):
+        _print_native_examples(options)
+    else:
+        _print_native_request(options)
+    return 0
+
+
+def _print_native_examples(options: Namespace) -> None:
+    for number, body in parsed_lines(options.file):
+        with located(options.file, number):
             if isinstance(body, MessageError):
                 raise body
-            _print_request(body, options, is_example=line is not None)
-    return 0
+            _print_request(body, options, is_example=True)
+
+
+def _print_native_request(options: Namespace) -> None:
+    with located(options.file):
+        body = decode(Path(options.file).read_bytes())
+        if isinstance(body, list):
+            body = {by_name(options.origin).turns_key: body}
+        _print_request(body, options, is_example=False)
 
 
 def _print_conversation(found: Conversation, options: Namespace) -> None:
@@ -49,18 +63,23 @@ def _print_conversation(found: Conversation, options: Namespace) -> None:
         raise
 
 
-def _print_request(body: Json, options: Namespace, *, is_example: bool) -> None:
+def _print_request(body: object, options: Namespace, *, is_example: bool) -> None:
     target = by_name(options.target)
     keywords = by_name(options.origin).from_request(body)
     keywords |= {"on_loss": options.on_loss, "server": options.server}
-    for key in _MEDIA_KEYS:
-        if body.get(key) and options.on_loss == "raise":
-            way_out = "Put them in a message's content, or pass --on-loss drop."
-            raise ConversionError(f"media beside the messages would be lost. {way_out}", key)
+    if options.on_loss == "raise" and isinstance(body, Mapping):
+        _refuse_media_beside_messages(body)
     if is_example:
         say_json(_example_request(target, keywords), indent=None)
     else:
         say_json(target.to_request(**keywords))
+
+
+def _refuse_media_beside_messages(body: Mapping[str, object]) -> None:
+    for key in _MEDIA_KEYS:
+        if body.get(key):
+            way_out = "Put them in a message's content, or pass --on-loss drop."
+            raise ConversionError(f"media beside the messages would be lost. {way_out}", key)
 
 
 def _example_request(target: Format, keywords: Json) -> Json:
@@ -69,7 +88,7 @@ def _example_request(target: Format, keywords: Json) -> Json:
     No API takes such a request, so the calls get stand-in results, which are then taken off.
     """
     messages = keywords["messages"]
-    calls = messages[-1].get("tool_calls") if messages else None
+    calls = calls_of(messages[-1]) if messages else []
     if not calls:
         return target.to_request(**keywords)
     stand_in = os.urandom(16).hex()
@@ -79,14 +98,3 @@ def _example_request(target: Format, keywords: Json) -> Json:
     while stand_in in str(turns[-1]):
         turns.pop()
     return request
-
-
-def _native_bodies(options: Namespace) -> Iterator[tuple[int | None, Json | MessageError]]:
-    """Yield each request body, and its line if the file has one on each."""
-    if is_json_lines(options.file):
-        yield from parsed_lines(options.file)
-    else:
-        with located(options.file):
-            data = decode(Path(options.file).read_bytes())
-        key = by_name(options.origin).turns_key
-        yield None, {key: data} if isinstance(data, list) else data

@@ -1,38 +1,50 @@
-"""The conversations in a history, a dataset, a saved state or a database."""
+"""The conversations in a history, a dataset, a saved state or a database.
+
+What cannot be read of a dataset is yielded as an error, so that a command can go on with the rest.
+The state layer is imported only for a file that needs it.
+"""
 
 from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
-from chatspec._core.json_data import Json, decode
+from chatspec._core.chat import ChatMessage
+from chatspec._core.json_data import decode
 from chatspec._core.packing import is_body, pack_parsed
 from chatspec.errors import MessageError, UsageError
 from chatspec.messages._disk import is_json_lines, located, numbered_lines, parse_line
-from chatspec.messages._examples import holds_examples, is_example, read_example
+from chatspec.messages._examples import Example, holds_examples, is_example, read_example
 from chatspec.messages._files import examples_in, pack_line
 
 if TYPE_CHECKING:
     from chatspec.cli._saved import SavedThread
-    from chatspec.state import State
+    from chatspec.state import State, Store
+
+
+_THREADS_LISTED = 20
+_PROGRESS_SECONDS = 0.25
+_CLEAR_LINE = "\x1b[K"
 
 
 class Conversation(NamedTuple):
-    """`body` is the object around the messages, if any. `lines` has each message's line."""
+    """Messages, and where they came from."""
 
-    messages: list[Json]
-    body: Json | None = None
+    messages: list[ChatMessage]
+    body: Mapping[str, object] | None = None
+    """The object around the messages."""
     lines: Sequence[int] = ()
-    is_example: bool = False
-    saved: SavedThread | None = None
+    """The line of each message, in JSON Lines."""
     position: int | None = None
     """An example's index in a `.json` array."""
+    is_example: bool = False
     is_converted: bool = False
     """The file has this example in another layout than fine-tuning's."""
+    saved: SavedThread | None = None
 
     def place(self, at: int = 0) -> str:
         """Say where a message is in the file, if there is more to say than its index."""
@@ -41,7 +53,7 @@ class Conversation(NamedTuple):
         return "" if self.position is None else f"$[{self.position}]"
 
     @property
-    def lead(self) -> list[Json]:
+    def lead(self) -> list[ChatMessage]:
         """The system message of a state, which is not one of its records."""
         return self.saved.lead if self.saved else []
 
@@ -74,7 +86,7 @@ def _from_json(path: str) -> Iterator[Conversation | MessageError]:
             yield Conversation(pack_parsed(data), data if is_body(data) else None)
 
 
-def _is_lone_example(data: Any) -> bool:
+def _is_lone_example(data: object) -> bool:
     """Tell an example from a history or a Chat request body."""
     if is_body(data):
         return bool(data.get("system"))
@@ -82,12 +94,15 @@ def _is_lone_example(data: Any) -> bool:
 
 
 def _from_example(
-    example: Json, given: Any, *, line: int | None = None, position: int | None = None
+    example: Example, given: object, *, line: int | None = None, position: int | None = None
 ) -> Conversation:
     messages = example["messages"]
-    lines = [line] * max(len(messages), 1) if line else []
+    lines = []
+    if line is not None:
+        lines = [line] * max(len(messages), 1)  # One with no messages still has a place.
+    is_converted = example != given
     return Conversation(
-        messages, example, lines, is_example=True, position=position, is_converted=example != given
+        messages, example, lines, position, is_example=True, is_converted=is_converted
     )
 
 
@@ -103,14 +118,19 @@ def _from_database(path: str, thread_id: str | None) -> Conversation:
     from chatspec.state import SQLStore, State
 
     with closing(SQLStore.open(path, read_only=True)) as store:
-        threads = store.threads(limit=21)
-        if thread_id is None and len(threads) == 1:
-            thread_id = threads[0]
-        if thread_id is None or store.threads(thread_id, limit=1) != [thread_id]:
-            known = ", ".join(threads[:20]) + (", ..." if len(threads) > 20 else "")
-            lack = "needs --thread" if thread_id is None else f"has no thread {thread_id!r}"
-            raise UsageError(f"{path} {lack}. Its threads are: {known or 'none'}")
-        return _from_state(State(store=store, thread_id=thread_id))
+        return _from_state(State(store=store, thread_id=_chosen_thread(store, path, thread_id)))
+
+
+def _chosen_thread(store: Store, path: str, wanted: str | None) -> str:
+    if wanted is not None and store.threads(prefix=wanted, limit=1) == [wanted]:
+        return wanted
+    threads = store.threads(limit=_THREADS_LISTED + 1)
+    if wanted is None and len(threads) == 1:
+        return threads[0]
+    if len(threads) > _THREADS_LISTED:
+        threads[-1] = "..."
+    lack = "needs --thread" if wanted is None else f"has no thread {wanted!r}"
+    raise UsageError(f"{path} {lack}. Its threads are: {', '.join(threads) or 'none'}")
 
 
 def _from_document(text: bytes) -> Conversation:
@@ -126,47 +146,62 @@ def _from_state(state: State) -> Conversation:
     return Conversation(saved.messages, saved=saved)
 
 
-def parsed_lines(path: str) -> Iterator[tuple[int, Any]]:
-    """Yield each line's number and JSON, or its error. Show progress on a terminal."""
-    size, shown_at, is_shown = Path(path).stat().st_size, time.monotonic(), False
-    wants_progress = sys.stderr.isatty() and size > 0
-    with open(path, "rb") as file, located(path):
-        try:
-            for number, line in numbered_lines(file):
-                if wants_progress and time.monotonic() - shown_at > 0.25:
-                    # The cursor goes back, so that a report writes over this.
-                    sys.stderr.write(f"{file.tell() / size:4.0%}, line {number:,}\x1b[K\r")
-                    shown_at, is_shown = time.monotonic(), True
-                try:
-                    yield number, parse_line(line)
-                except MessageError as error:
-                    yield number, error
-        finally:
-            sys.stderr.write("\x1b[K" * is_shown)
+class _Progress:
+    """Shows on a terminal how much of a file has been read."""
+
+    def __init__(self, path: str) -> None:
+        self._size = Path(path).stat().st_size
+        self._is_wanted = sys.stderr.isatty() and self._size > 0
+        self._last_time = time.monotonic()
+        self._is_shown = False
+
+    def update(self, file: BinaryIO, line_number: int) -> None:
+        if self._is_wanted and time.monotonic() - self._last_time > _PROGRESS_SECONDS:
+            share = file.tell() / self._size
+            # The cursor goes back, so that a report writes over this.
+            sys.stderr.write(f"{share:4.0%}, line {line_number:,}{_CLEAR_LINE}\r")
+            self._last_time, self._is_shown = time.monotonic(), True
+
+    def close(self) -> None:
+        if self._is_shown:
+            sys.stderr.write(_CLEAR_LINE)
+
+
+def parsed_lines(path: str) -> Iterator[tuple[int, object]]:
+    """Yield each line's number, and its JSON or else its `MessageError`."""
+    with closing(_Progress(path)) as progress, open(path, "rb") as file, located(path):
+        for number, line in numbered_lines(file):
+            progress.update(file, number)
+            try:
+                yield number, parse_line(line)
+            except MessageError as error:
+                yield number, error
 
 
 def _from_lines(path: str) -> Iterator[Conversation | MessageError]:
     """The first line that can be read tells a dataset from a history."""
-    is_dataset = None
-    history: list[Json] = []
+    layout: Literal["unknown", "dataset", "history"] = "unknown"
+    history: list[ChatMessage] = []
     lines: list[int] = []
     for number, data in parsed_lines(path):
         try:
             if isinstance(data, MessageError):
                 raise data
-            if is_dataset or (is_dataset is None and is_example(data)):
-                is_dataset = True
+            if layout == "unknown" and is_example(data):
+                layout = "dataset"
+            if layout == "dataset":
                 yield _from_example(read_example(data), data, line=number)
             elif is_example(data):
                 raise MessageError(
                     "expected one message, as on the lines above; got a conversation."
                 )
             else:
-                messages, is_dataset = pack_line(data), False
+                messages = pack_line(data)
+                layout = "history"
                 history += messages
                 lines += [number] * len(messages)
         except MessageError as error:
             error.file, error.line = path, number
             yield error
-    if not is_dataset:
+    if layout != "dataset":
         yield Conversation(history, lines=lines)

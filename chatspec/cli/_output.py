@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from typing import Any, TextIO
+from typing import TextIO
 
 # Control characters, lone surrogates, and the marks that reorder or break a line.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,10 +26,10 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     """Print one line to standard error."""
-    _write(sys.stderr, _escaped(" ".join(text.split("\n"))))
+    _write(sys.stderr, _escaped(text.replace("\n", " ")))
 
 
-def say_json(data: Any, *, indent: int | None = 2) -> None:
+def say_json(data: object, *, indent: int | None = 2) -> None:
     """Print JSON, escaping what the output's encoding or a terminal could not take."""
     import json
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from chatspec._core.ids import reply_id_of
-from chatspec._core.json_data import Json
-from chatspec.state._document import to_document
+from chatspec.state._document import Document, to_document
 from chatspec.state._entries import RESULT, message_entry
 from chatspec.state._log import Tail
 from chatspec.state._reading import in_reading_order
@@ -30,7 +29,7 @@ class SavedThread:
         self.records = list(map(record_of, self._entries, self.messages))
         self.usage = total_usage(tail.entries)
 
-    def document(self, repaired: Review) -> Json:
+    def document(self, repaired: Review) -> Document:
         """Return the `to_json` document of the repaired messages, which keep their records."""
         entries = []
         for message, origin in zip(repaired.messages, repaired.origins, strict=True):
@@ -41,9 +40,13 @@ class SavedThread:
 
 
 def _with_results_in_place(entries: list[Entry]) -> list[Entry]:
-    results = defaultdict(list)
+    """Put each result that names its call after that reply, where its id alone will pair it."""
+    results_by_reply = defaultdict(list)
     for entry in entries:
         if entry.call is not None:
-            results[reply_id_of(entry.call)].append(entry)
-    others = [entry for entry in entries if entry.call is None]
-    return [one for entry in others for one in (entry, *results.get(entry.id, ()))]
+            results_by_reply[reply_id_of(entry.call)].append(entry)
+    ordered = []
+    for entry in entries:
+        if entry.call is None:
+            ordered += [entry, *results_by_reply[entry.id]]
+    return ordered
