@@ -12,7 +12,8 @@ from pydantic_core import to_jsonable_python
 
 from chatspec._core.json_data import Json, copy_json
 from chatspec.errors import SchemaError
-from chatspec.schema._docstrings import class_doc, tidy_text
+from chatspec.schema._class_docs import class_doc
+from chatspec.schema._docstrings import tidy_text
 from chatspec.schema._metadata import UNSUPPORTED, text_in
 from chatspec.schema._signature import Signature
 from chatspec.schema._walk import Place, Walker, resolve

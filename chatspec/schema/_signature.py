@@ -15,7 +15,8 @@ from typing_extensions import Format, get_annotations, is_typeddict
 from chatspec._core.json_data import Json
 from chatspec.errors import SchemaError
 from chatspec.schema._call_info import CallInfo
-from chatspec.schema._docstrings import Doc, class_doc, parse_docstring
+from chatspec.schema._class_docs import class_doc
+from chatspec.schema._docstrings import Doc, parse_docstring
 from chatspec.schema._models import must_be_left_to
 from chatspec.schema._scope import Scope
 

@@ -1,7 +1,11 @@
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
@@ -66,11 +70,63 @@ def test_the_three_styles_read_alike(sections):
 
 def test_untidy_docstrings_lose_nothing():
     assert with_doc("Args:\n    cups: How many.") == (None, {"beans": None, "cups": "How many."})
-    text = "Brew.\n\nArgs:\n  - beans - Origin.\n  not an entry at all\n\nNote:\n  It is hot."
-    assert with_doc(text) == (
-        "Brew.\n\nNote:\n  It is hot.",
-        {"beans": "Origin.\nnot an entry at all", "cups": None},
+    text = (
+        "Brew.\n\nArgs:\n  - beans: Origin.\n\nNote:\n  It is hot.\n\nReturns: Tea.\nUse it twice."
     )
+    assert with_doc("\n" + text) == (
+        "Brew.\n\nNote:\n  It is hot.\n\nUse it twice.",
+        {"beans": "Origin.", "cups": None},
+    )
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "Args:\n  - beans - Origin.\n  not an entry at all",
+        "Args:\n  cups — Many.",
+        "Args:\n  cups：Many.",
+        "Args:\n  `cups` -- Many.",
+        "Args:\n  beans: Origin.\n  Never more than: four.",
+        "Args:\n  cups (int) at most four\n    default: 2",
+        "Parameters\n----------\ncups : int\n    Many.\n\nNever brew twice.",
+        ":param dict[str, int] beans: Origin.",
+    ],
+)
+def test_a_docstring_with_an_unreadable_entry_is_the_description(section):
+    text = f"Brew.\n\n{section}\n\nReturns:\n  Tea."
+    assert with_doc(text) == (text, {"beans": None, "cups": None})
+
+
+def test_a_line_that_starts_with_a_role_stays_in_its_entry():
+    text = "Brew.\n\n:param cups: A count, or a\n    :class:`Tray`.\n:raises ~a.Error: If empty."
+    assert with_doc(text) == ("Brew.", {"beans": None, "cups": "A count, or a\n:class:`Tray`."})
+
+
+def test_a_parameter_that_is_described_twice_keeps_both_texts():
+    text = "Brew.\n\nArgs:\n  cups: Many.\n\nArgs:\n  cups: Clean."
+    assert with_doc(text) == ("Brew.", {"beans": None, "cups": "Many.\nClean."})
+
+
+LINES = ["", "Args:", "Note:", "Notes\n-----", "{}", "  {}", "    {}"]
+GOOGLE_LINES = ["  cups: {}", "cups: {}", "  beans (str): {}", ":param cups: {}", ":note: {}"]
+NUMPY_LINES = ["Parameters\n----------", "cups : int", "beans"]  # Here a type follows the colon.
+
+
+@given(
+    st.lists(st.sampled_from(LINES + GOOGLE_LINES), max_size=8)
+    | st.lists(st.sampled_from(LINES + NUMPY_LINES), max_size=8)
+)
+def test_no_sentence_is_lost(lines):
+    sentences = [f"Sentence number {at}." for at in range(len(lines))]
+    text = "\n".join(map(str.format, lines, sentences))
+    shown = str(with_doc(f"Brew.\n{text}"))
+    assert [one for one in sentences if one in text and one not in shown] == []
+
+
+def test_docstring_parser_is_imported_only_for_a_section_of_parameters():
+    script = "import chatspec, sys\ndef f():\n 'Brew: tea.'\nchatspec.Tool(f)\nprint(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
+    assert b"docstring_parser" not in loaded
 
 
 @dataclass
@@ -132,9 +188,7 @@ def test_generated_docstrings_are_no_description():
     assert described(Base)[0] is described(Pair)[0] is None
 
 
-@pytest.mark.parametrize(
-    "entry", ["cups — Many.", "cups：Many.", "cups (int) = 2: Many.", "`cups` -- Many."]
-)
+@pytest.mark.parametrize("entry", ["cups (int) = 2: Many.", "`cups`: Many.", "mugs, cups: Many."])
 def test_other_ways_to_write_an_entry(entry):
     assert with_doc(f"Args:\n    fields: Other.\n    {entry}") == (
         None,
