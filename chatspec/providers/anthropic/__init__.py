@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from chatspec._core.blocks import needs_binding
 from chatspec._core.json_data import Json
@@ -21,19 +20,21 @@ from chatspec.thread._tokens import Overheads
 __all__ = ["FORMAT", "adapt", "from_request", "from_response", "to_chunks", "to_request"]
 
 _CHAT_PARTS = ("image_url", "input_audio", "file", "refusal", "native")
+_CHAT_TOOL_KEYS = frozenset(("function", "parameters", "provider_data"))
 
 
-def _read_request(body: Json) -> Json:
+def _read_request(body: Json) -> Mapping[str, object]:
+    """The thinking in a request was written for that request's own turns and tools."""
     found = reader.read_request(body)
     if any(map(needs_binding, found["messages"])):
-        tools = _body_of({**found, "messages": ["-"]}).get("tools", ())
+        tools = _body_of({**found, "messages": ["-"]}).get("tools", ())  # As we would send them.
         bind_to_prefix(found["messages"], "", tools_digest(tools))
     return found
 
 
 def _binding_of(sent: Json) -> Binding:
     body = sent if _is_body(sent) else _body_of(sent)
-    prefix = SentPrefix(body.get("system")).digest(body["messages"])
+    prefix = SentPrefix(body.get("system") or ()).digest(body["messages"])
     return {"sent": prefix, "tools": tools_digest(body.get("tools") or ())}
 
 
@@ -47,17 +48,13 @@ def _is_body(sent: Json) -> bool:
     tools, messages = sent.get("tools") or [], sent["messages"]
     if type(tools) is not list or type(messages) is not list:
         return False
-    for tool in tools:
-        if type(tool) is not dict or not tool.keys().isdisjoint(
-            ("function", "parameters", "provider_data")
-        ):
-            return False
+    if not all(type(tool) is dict and _CHAT_TOOL_KEYS.isdisjoint(tool) for tool in tools):
+        return False
     for position, message in enumerate(messages):
-        if type(message) is not dict or not message.keys().isdisjoint(
-            ("tool_calls", "provider_data")
-        ):
+        if type(message) is not dict or "tool_calls" in message or "provider_data" in message:
             return False
-        if message["role"] == "system" and position:
+        is_late_system = message["role"] == "system" and position > 0
+        if is_late_system:
             continue
         if message["role"] not in ("user", "assistant") or type(message.get("content")) is not list:
             return False
@@ -67,7 +64,7 @@ def _is_body(sent: Json) -> bool:
     return True
 
 
-def _call(create: Callable[..., Any], body: Json, params: Json) -> Callable[[], Any]:
+def _call(create: Callable[..., object], body: Json, params: Json) -> Callable[[], object]:
     """Code that waits for a result needs its container's id, beside the caller's settings."""
     if "container" in body and "container" in params:
         given = params["container"] or body["container"]

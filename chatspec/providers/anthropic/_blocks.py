@@ -1,6 +1,8 @@
-"""The blocks of a reply that Anthropic would refuse to be sent back."""
+"""The calls that Anthropic's server runs by itself, among the blocks of a reply."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
 
 from chatspec._core.json_data import Json
 from chatspec._core.native import needs_its_prefix
@@ -13,7 +15,12 @@ def answered_ids(blocks: list[Json]) -> set[str]:
     return {str(block["tool_use_id"]) for block in blocks if "tool_use_id" in block}
 
 
-def calling_code_id(block: Json) -> object:
+def server_call_ids(blocks: list[Json]) -> set[str]:
+    """Return the ids of the server-run calls among some blocks."""
+    return {str(block.get("id")) for block in blocks if block.get("type") in SERVER_CALLS}
+
+
+def calling_code_id(block: Mapping[str, object]) -> object:
     """Return the id of the server-run code that made a call, or None."""
     caller = block.get("caller")
     return caller.get("tool_id") if isinstance(caller, dict) else None
@@ -21,9 +28,8 @@ def calling_code_id(block: Json) -> object:
 
 def waits_for_a_result(blocks: list[Json]) -> bool:
     """Tell whether the server has work that the next request must take up again."""
-    made = {str(block.get("id")) for block in blocks if block["type"] in SERVER_CALLS}
     is_called_by_code = any(one["type"] == "tool_use" and calling_code_id(one) for one in blocks)
-    return is_called_by_code or bool(made - answered_ids(blocks))
+    return is_called_by_code or bool(server_call_ids(blocks) - answered_ids(blocks))
 
 
 def without_declined_work(blocks: list[Json]) -> list[Json]:
@@ -38,31 +44,3 @@ def without_declined_work(blocks: list[Json]) -> list[Json]:
         if not is_unfinished and block["type"] != "tool_use" and not needs_its_prefix(block):
             kept.append(block)
     return kept + blocks[fallbacks[-1] :]
-
-
-def is_blank_text(block: Json) -> bool:
-    """Tell a text block that has no words."""
-    if block.get("type") != "text":
-        return False
-    text = str(block.get("text"))
-    return not text or text.isspace()
-
-
-def with_a_sound_end(blocks: list[Json]) -> list[Json]:
-    """Drop thinking that led to nothing, as in a reply that was cut off, and a wordless reply."""
-    end = len(blocks)
-    for position in reversed(range(end)):
-        if needs_its_prefix(blocks[position]):
-            end = position
-        elif not is_blank_text(blocks[position]):
-            return blocks[:end]
-    return []
-
-
-def trim_end(blocks: list[Json]) -> None:
-    """A final assistant message is a prefill, which may not end in whitespace."""
-    while blocks and blocks[-1].get("type") == "text":
-        if text := str(blocks[-1].get("text")).rstrip():
-            blocks[-1]["text"] = text
-            return
-        blocks.pop()

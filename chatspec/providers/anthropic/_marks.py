@@ -2,58 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from chatspec._core.json_data import Json
-from chatspec._core.native import needs_its_prefix
 from chatspec.providers._marks import MAX_MARKS, keep_legal, turns_to_mark
 from chatspec.providers._rules import Cache
-from chatspec.providers.anthropic._blocks import is_blank_text
+from chatspec.providers.anthropic._wire import (
+    THINKING,
+    Block,
+    Cacheable,
+    WireTool,
+    WireTurn,
+    is_blank_text,
+)
+
+_TAKE_NO_MARK = (*THINKING, "fallback")
 
 
 def settle_marks(
-    tools: list[Json],
-    system: list[Json],
-    turns: list[Json],
-    cache: Cache,
-    *,
-    turns_have_marks: bool,
+    tools: list[WireTool], system: list[Block], turns: list[WireTurn], cache: Cache
 ) -> None:
     """Add our marks if they are wanted, and make them legal together with the caller's."""
-    head = [*tools, *system]
-    marked = _marked(head, turns if turns_have_marks else ())
+    head: list[Cacheable] = [*tools, *system]
+    given = _marked(head, turns)
     if cache == "auto":  # A write that is never read costs more than none.
         will_go_on = bool(tools) or any(turn["role"] == "assistant" for turn in turns)
-        cache = will_go_on and not marked
+        cache = will_go_on and not given
     if cache:
-        has_own = bool(marked)
-        last, *others = [_last_markable_in(turns, at) for at in turns_to_mark(turns)] or [None]
-        wanted = (last, _last_markable(head), *others)
-        unmarked = [block for block in wanted if block and "cache_control" not in block]
-        for block in unmarked[: max(MAX_MARKS - len(marked), 0)]:
-            block["cache_control"] = {"type": "ephemeral"}
-        marked = _marked(head, turns) if has_own else []
-    for block in marked[: keep_legal([block["cache_control"] for block in marked])]:
+        _add_marks(head, turns, room=max(MAX_MARKS - len(given), 0))
+    if not given:  # Ours alone are legal.
+        return
+    marked = _marked(head, turns) if cache else given
+    surplus = keep_legal([block["cache_control"] for block in marked])
+    for block in marked[:surplus]:
         del block["cache_control"]
 
 
-def _marked(head: list[Json], turns: Iterable[Json]) -> list[Json]:
-    blocks = list(head)
+def _marked(head: list[Cacheable], turns: list[WireTurn]) -> list[Cacheable]:
+    """Return all that has a mark, in the order that the API reads it."""
+    found = [block for block in head if "cache_control" in block]
     for turn in turns:
         for block in turn.get("content", ()):
-            inner = block.get("content") if block.get("type") == "tool_result" else None
-            blocks += [*inner, block] if type(inner) is list else [block]
-    return [block for block in blocks if isinstance(block.get("cache_control"), dict)]
+            if "content" in block and block.get("type") == "tool_result":
+                inner = block["content"]
+                if type(inner) is list:
+                    found += [one for one in inner if "cache_control" in one]
+            if "cache_control" in block:
+                found.append(block)
+    return [block for block in found if isinstance(block["cache_control"], dict)]
 
 
-def _last_markable(blocks: list[Json]) -> Json | None:
+def _add_marks(head: list[Cacheable], turns: list[WireTurn], room: int) -> None:
+    """Mark the end, the tools and system prompt, and the previous end: as many as have room."""
+    ends = [_last_markable_up_to(turns, position) for position in turns_to_mark(turns)]
+    wanted = [*ends[:1], _last_markable(head), *ends[1:]]
+    unmarked = [block for block in wanted if block and "cache_control" not in block]
+    for block in unmarked[:room]:
+        block["cache_control"] = {"type": "ephemeral"}
+
+
+def _last_markable(blocks: Sequence[Cacheable]) -> Cacheable | None:
     for block in reversed(blocks):
-        is_unfit = needs_its_prefix(block) or is_blank_text(block) or block.get("defer_loading")
-        if not is_unfit and block.get("type") != "fallback":
+        takes_marks = block.get("type") not in _TAKE_NO_MARK and not block.get("defer_loading")
+        if takes_marks and not is_blank_text(block):
             return block
     return None
 
 
-def _last_markable_in(turns: list[Json], last: int) -> Json | None:
-    blocks = (_last_markable(turns[at].get("content", [])) for at in range(last, -1, -1))
-    return next(filter(None, blocks), None)
+def _last_markable_up_to(turns: list[WireTurn], last: int) -> Cacheable | None:
+    for position in range(last, -1, -1):
+        block = _last_markable(turns[position].get("content", ()))
+        if block:
+            return block
+    return None

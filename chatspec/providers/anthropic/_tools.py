@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from chatspec._core.json_data import Json
 from chatspec.providers._binding import tools_digest
 from chatspec.providers._definitions import Choice, Definition, only_allowed
 from chatspec.providers._raw import without_nulls
 from chatspec.providers._request import Request
+from chatspec.providers.anthropic._wire import WireTool, with_extra
 
 _OWN_TOOL_KEYS = ("defer_loading", "input_examples", "allowed_callers", "eager_input_streaming")
 _MODES = {"auto": "auto", "none": "none", "required": "any"}
 
 
-def write_tools(request: Request) -> list[Json]:
+def write_tools(request: Request) -> list[WireTool]:
     """Return the tools. Anthropic has no list of allowed ones, so the others are left out."""
     tools = only_allowed(request.tools, request.tool_choice)
     mended = [_tool(request, tool, mends=True) for tool in tools]
@@ -27,15 +30,17 @@ def write_tools(request: Request) -> list[Json]:
 def _last_bound_tools(request: Request) -> str | None:
     """Return the digest of the tools that the newest thinking was written for."""
     for message in reversed(request.thread):
-        if "provider_data" in message and (binding := request.own(message).get("bound_to")):
+        binding = request.own(message).get("bound_to") if "provider_data" in message else None
+        if binding:
             return binding.get("tools")
     return None
 
 
-def _tool(request: Request, tool: Definition, *, mends: bool) -> Json:
-    if tool.kind == "native":
-        return tool.body
-    body, schema = tool.body, request.schema(tool, mends=mends)
+def _tool(request: Request, tool: Definition, *, mends: bool) -> WireTool:
+    if tool.native is not None:
+        return cast(WireTool, tool.native)
+    body = tool.body
+    schema = request.schema(tool, mends=mends)  # First, since it may turn `strict` off.
     written = {
         "name": body["name"],
         "description": body.get("description"),
@@ -44,7 +49,7 @@ def _tool(request: Request, tool: Definition, *, mends: bool) -> Json:
         "cache_control": tool.whole.get("cache_control") or body.get("cache_control"),
         **{key: body.get(key) for key in _OWN_TOOL_KEYS},
     }
-    return without_nulls(written) | request.own(tool.whole).get("extra", {})
+    return with_extra(cast(WireTool, without_nulls(written)), request.own(tool.whole).get("extra"))
 
 
 def write_choice(request: Request) -> Json | None:
@@ -75,4 +80,5 @@ def strict_output_schema(request: Request) -> Json | None:
         return None
     wanted.body["strict"] = True
     schema = request.schema(wanted, is_described=True)
-    return schema if wanted.body["strict"] else None
+    is_still_strict = wanted.body["strict"]  # Under on_loss="drop", it may have given way.
+    return schema if is_still_strict else None
