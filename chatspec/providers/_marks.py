@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from chatspec._core.chat import Markable
 from chatspec._core.json_data import Json
@@ -13,13 +14,14 @@ _LOOKBACK = 18  # A mark finds what was cached within about 20 blocks before it.
 
 
 def lifetime_asked_for(holder: Markable) -> Json | None:
-    """Return the `ttl`, if any, of the mark on a Chat part or tool, or None if it has no mark."""
+    """Return the keys that give a mark its lifetime, or None if a part or tool has no mark."""
     control, breakpoint = holder.get("cache_control"), holder.get("prompt_cache_breakpoint")
     if control:
         has_ttl = isinstance(control, dict) and control.get("ttl")
         return {"ttl": control["ttl"]} if has_ttl else {}
-    if breakpoint:  # Both of Chat's own lifetimes are nearer to the long one.
-        return {"ttl": _LONG} if isinstance(breakpoint, dict) and breakpoint.get("ttl") else {}
+    if breakpoint:
+        has_ttl = isinstance(breakpoint, dict) and breakpoint.get("ttl")
+        return {"ttl": _LONG} if has_ttl else {}  # Both of Chat's lifetimes are nearer to it.
     return None
 
 
@@ -37,12 +39,13 @@ def keep_legal(marks: Sequence[Json]) -> int:
     return surplus
 
 
-def turns_to_mark(turns: Sequence[Json]) -> list[int]:
+def turns_to_mark(turns: Sequence[Mapping[str, Any]]) -> list[int]:
     """Return the last turn, and where the previous request ended if that is too far to be found."""
+    if not turns:
+        return []
     last = len(turns) - 1
-    replies = (at for at in reversed(range(1, last)) if turns[at]["role"] == "assistant")
-    reply = next(replies, None)
-    if reply is None:
-        return [last] if turns else []
-    added = sum(len(turn.get("content", ())) for turn in turns[reply:])
-    return [last, reply - 1] if added > _LOOKBACK else [last]
+    for reply in reversed(range(1, last)):
+        if turns[reply]["role"] == "assistant":
+            blocks_since = sum(len(turn.get("content", ())) for turn in turns[reply:])
+            return [last, reply - 1] if blocks_since > _LOOKBACK else [last]
+    return [last]
