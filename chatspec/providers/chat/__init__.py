@@ -36,9 +36,9 @@ def _for_server(server: str | Server) -> Format:
 
 @lru_cache(maxsize=64)
 def _format_of(server: Server) -> Format:
-    reply_keys = (
-        ("audio", "images", "function_call") if server.takes_anything else server.reply_keys
-    )
+    reply_keys = server.reply_keys
+    if server.takes_anything:
+        reply_keys = ("audio", "images", "function_call")
     rules = Rules(
         id_pattern=server.id_pattern,
         made_id_length=server.made_id_length,
@@ -48,7 +48,7 @@ def _format_of(server: Server) -> Format:
         system_after=tuple(server.system_after),
         alternates=server.alternates,
         reply_after_results=server.reply_after_results,
-        fits_in_result=lambda part, result: False,
+        fits_in_result=lambda part, result: False,  # A Chat result holds text alone.
         reply_media=tuple(reply_keys),
         strict_dialect=CHAT_STRICT,
         max_bytes=server.max_bytes,

@@ -5,25 +5,29 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from chatspec._core.json_data import Json, copy_json
+from chatspec._core.json_data import Json, copy_json, describe
 from chatspec._core.packing import pack
 from chatspec._core.replies import reply_message
-from chatspec.errors import StreamError
+from chatspec.errors import MessageError, StreamError
 from chatspec.providers._events import Events
 from chatspec.providers._raw import at, listed, plain, without_nulls
 from chatspec.providers._reading import keywords, native
 
 
-def to_data(value: Any) -> Json:
+def to_data(value: object) -> Json:
     """Return a body or completion as plain data. A body's messages may be in any form."""
     if isinstance(value, Mapping) and "messages" in value:
-        return plain({**value, "messages": None}) | {
-            "messages": pack({"messages": value["messages"]})
-        }
-    return plain(copy_json(value))
+        body = plain({**value, "messages": None})
+        body["messages"] = pack({"messages": value["messages"]})
+        return body
+    data = copy_json(value)  # Unlike `plain`, this drops an SDK object's nulls.
+    if not isinstance(data, dict):
+        raise MessageError(f"expected an object; got {describe(data)}.")
+    return data
 
 
 def read_request(body: Json) -> Json:
+    """Return a body's keywords, with the legacy `functions` and `function_call` as tools."""
     legacy = [{"type": "function", "function": one} for one in body.get("functions") or ()]
     tools = [
         tool if tool.keys() & {"function", "custom"} else native("chat", tool)
@@ -42,6 +46,7 @@ def read_request(body: Json) -> Json:
 
 
 def read_reply(response: Json) -> Json:
+    """Return a completion whose messages can be sent back."""
     choices = listed(response, "choices")
     for index, choice in enumerate(choices):
         with at("choices", index):
@@ -55,6 +60,9 @@ def read_reply(response: Json) -> Json:
 class ChatEvents(Events):
     """Chunks need no translation, only to come out of the events that SDKs wrap them in."""
 
+    _has_chunks = False
+    _has_other_events = False
+
     def feed(self, event: Any) -> list[Json]:
         kind = getattr(event, "type", None)
         if kind == "chunk":
@@ -66,8 +74,6 @@ class ChatEvents(Events):
         chunk = copy_json(event)
         is_wrapped = isinstance(chunk, dict) and chunk.keys() == {"data"}
         return [chunk["data"] if is_wrapped else chunk]
-
-    _has_chunks = _has_other_events = False
 
     def end(self) -> list[Json]:
         if self._has_other_events and not self._has_chunks:
