@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from chatspec import MessageError, SQLStore, State, StoreError, Tool
+from chatspec import MessageError, SQLStore, State, StoreError, Tool, ui
 from chatspec.cli import main
+from chatspec.state._entries import MESSAGE_KINDS, NOTE_KINDS, Meta
 from tests.build import call, calling, outline, thread
 from tests.state.conftest import open_store
 from tests.state.test_processes import in_child, race
@@ -21,8 +22,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 
-def load_sql(address, version):
-    script = (FIXTURES / f"v{version}.sql").read_text("utf-8")
+def load_sql(address, version, variant=""):
+    script = (FIXTURES / f"v{version}{variant}.sql").read_text("utf-8")
     with connect(address) as connection:
         if address.endswith(".db"):
             connection.executescript(script)
@@ -152,6 +153,68 @@ def test_version_2_opens_whole(address):
         assert (state.records[2].model, state.usage["total_tokens"]) == ("m", 12)
         assert outline(state.window()) == "S U A[a,b] T(a) T(b) U"
         assert [one["id"] for one in state.started_tool_calls] == ["b"]
+
+
+@pytest.fixture(params=["json", "sqlite", "postgres"])
+def full(request, tmp_path):
+    """A thread that version 0.2.0 stored, with every kind of entry and every key of `meta`."""
+    if request.param == "json":
+        return State.from_json((FIXTURES / "v2_full.json").read_bytes())
+    is_file = request.param == "sqlite"
+    address = str(tmp_path / "s.db") if is_file else request.getfixturevalue("postgres")
+    load_sql(address, 2, "_full")
+    return State(store=open_store(address), thread_id="support")
+
+
+def test_every_kind_and_key_that_is_stored_has_a_fixture():
+    logs = [json.loads(file.read_bytes()).get("log", []) for file in FIXTURES.glob("*.json")]
+    items = [item for log in logs for item in log]
+    assert {item["kind"] for item in items} == MESSAGE_KINDS | NOTE_KINDS
+    keys = {key for item in items for key in item}
+    assert keys == {"id", "kind", "created", "call", *Meta.__annotations__}
+
+
+def test_all_of_version_2_opens_whole(full):
+    document = json.loads((FIXTURES / "v2_full.json").read_bytes())
+    assert json.loads(full.to_json()) == document
+    assert full.messages[1:] == [one.message for one in full.records] == document["messages"]
+    assert (full.system, full.name, full.metadata) == ("Be brief.", "yu", {"title": "Zoë"})
+    hello, reply = full.records[1:3]
+    assert (hello.metadata, reply.model, reply.finish_reason) == ({"page": 1}, "claude", "stop")
+    # Six replies, a summary, one that was not kept, and a sub-agent.
+    assert full.usage == {"prompt_tokens": 85, "completion_tokens": 17, "total_tokens": 102}
+
+
+def test_a_version_2_window_keeps_its_summary_and_its_order(full):
+    window = full.window()
+    assert outline(window[:8]) == "S S U U A[cut] T(cut) U A[a,b,c,d,e]"
+    assert window[2]["content"].endswith("They asked for a total.")
+    assert window[6]["content"] == "[EXTERNAL from peer]: News."
+    turns = full.to_request("anthropic")["messages"]
+    failed = [one["tool_use_id"] for one in turns[6]["content"] if one.get("is_error")]
+    assert failed == ["b", "e"]
+
+
+def test_a_paused_version_2_thread_goes_on(full):
+    waiting = [(one.id, one.arguments, one.waits_for) for one in full.waiting]
+    assert waiting == [("f", {"cents": 3}, "approval"), ("h", {}, "result")]
+    assert [one["id"] for one in full.started_tool_calls] == ["i"]
+    refund = Tool(lambda cents: cents, name="refund", approval=True)
+    results = full.run_tools([refund, Tool(lambda: "open", name="hours")])
+    assert [(one["tool_call_id"], one["content"]) for one in results] == [("g", "4"), ("j", "open")]
+
+
+def test_a_page_finds_its_version_2_thread_as_it_left_it(full):
+    parts = ui.to_messages(full)[-1]["parts"]
+    assert [part["state"] for part in parts if "state" in part] == [
+        *("output-error", "output-available", "output-error", "output-available"),
+        *("output-available", "output-denied", "approval-requested", "approval-responded"),
+        *["input-available"] * 3,
+    ]
+    edit = {"id": "page-1", "role": "user", "parts": [{"type": "text", "text": "No."}]}
+    ui.receive({"messages": [edit], "messageId": "page-1"}, full)
+    assert full.last_message["content"] == '{"cents": 5}'
+    assert full.undo()[0]["content"] == "How much?"  # The correction opens no turn.
 
 
 @pytest.mark.parametrize(
