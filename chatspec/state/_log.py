@@ -1,8 +1,16 @@
 """One thread's log, read from its end and written by compare-and-swap.
 
-An entry never changes, and a log is only appended to or cut short. So while an entry is still at
-its place, everything before it is unchanged. That is how a `Tail` joins pages from different
-snapshots, and catches up by reading only what is new.
+A log is a list of entries, each a message or a note. An entry's place in it is its `seq`. A *tail*
+is our copy of the end of a log, and a *mark* names one entry by its place and its id.
+
+- An entry never changes, and a log is only appended to or cut short. So while a marked entry is
+  still at its place, everything before it is unchanged.
+- A tail is always a true end of the log as of its `version`, though it is joined from pages that
+  were read at different times. Each read includes one entry that the tail holds, as the proof.
+- If that proof fails while reading backwards, the tail reloads and raises `Rewritten`. Whatever
+  was worked out from it is void, so such work runs under `steadily`.
+- A tail's write succeeds only on its own version. If it fails, the tail has caught up, and the
+  caller decides again.
 """
 
 from __future__ import annotations
@@ -51,14 +59,17 @@ class Log:
         """Where async methods may use the store."""
         if type(self.store) is MemoryStore:  # A subclass may block.
             return "anywhere"
-        return "home" if getattr(self.store, "_is_thread_bound", False) else "worker"
+        if getattr(self.store, "_is_thread_bound", False):
+            return "home"
+        return "worker"
 
     def read(self, *spans: Span) -> Page:
         return self.store.read(self.thread_id, *spans)
 
     def write(self, change: Change) -> str | None:
         for watcher in self.watchers:
-            if (ids := watcher()) is not None:
+            ids = watcher()
+            if ids is not None:
                 ids.update([entry.id for entry in change.entries])
         return self.store.write(self.thread_id, change)
 
@@ -105,9 +116,11 @@ class Tail:
 
     start: int
     entries: list[Entry]
+    _looked_up: dict[Span, dict[int, Entry]]
+    """For each span that `newest` may be asked for: its entries from before `start`."""
 
     def __init__(self, log: Log, count: int = UNBOUNDED, *earlier: Span) -> None:
-        """`earlier` spans come in the same round trip, for `newest`."""
+        """Read the last `count` entries, and in the same round trip some spans for `newest`."""
         self.log = log
         page = log.read(Span(limit=count), *earlier)
         self._load(page, max(page.size - count, 0))
@@ -115,19 +128,27 @@ class Tail:
 
     @property
     def size(self) -> int:
+        """The entries in the whole log. `length` counts only those with a message."""
         return self.start + len(self.entries)
 
     def _load(self, page: Page, start: int) -> None:
-        self.start, self.entries = start, self._run_of(page, start, page.size)
-        self.version, self.length, self.settings = page.version, page.length, page.settings
+        self.entries = self._run_of(page, start, page.size)
+        self.start = start
         self._looked_up = {}
+        self._move_to(page)
+
+    def _move_to(self, page: Page) -> None:
+        self.version = page.version
+        self.length = page.length
+        self.settings = page.settings
 
     def _run_of(self, page: Page, start: int, stop: int) -> list[Entry]:
         try:
             entries = [page.entries[seq] for seq in range(start, stop)]
         except KeyError as missing:
             raise self.log.corrupt(f"position {missing}", "the row is missing.") from None
-        if unknown := {entry.kind for entry in entries} - _KNOWN_KINDS:
+        unknown = {entry.kind for entry in entries} - _KNOWN_KINDS
+        if unknown:
             raise StoreError(
                 f"Thread {self.log.thread_id!r} has an entry of kind {unknown.pop()!r}. "
                 "If it is from a newer chatspec, upgrade."
@@ -153,7 +174,7 @@ class Tail:
         page = self.log.read(Span(size - 1))
         if self._is_in(page, size - 1):
             self.entries += self._run_of(page, size, page.size)
-            self.version, self.length, self.settings = page.version, page.length, page.settings
+            self._move_to(page)
         else:
             self._reload()
 
@@ -182,34 +203,40 @@ class Tail:
         if len(found) < span.limit and span.start < self.start:
             self.reach(self.start, span)
             found = self._looked_up[span] | found
-        return {seq: found[seq] for seq in sorted(found)[-span.limit :]}
+        return _last_of(found, span.limit)
 
     def _at_hand(self, span: Span, stop: int) -> dict[int, Entry]:
+        """Return those of a span's entries before `stop` that need no read."""
         first = max(span.start, self.start)
-        entries = self.entries[first - self.start : max(min(span.stop, stop) - self.start, 0)]
+        stop = max(min(span.stop, stop), first)
+        placed = enumerate(self.entries[first - self.start : stop - self.start], first)
         kind = span.kind
-        return {seq: one for seq, one in enumerate(entries, first) if kind in (one.kind, None)}
+        if kind is None:
+            return dict(placed)
+        return {seq: entry for seq, entry in placed if entry.kind == kind}
 
     def forget_before(self, start: int) -> None:
         """Free the entries that will not be needed, but for those that `newest` was asked for."""
         if start > self.start:
             for span, found in self._looked_up.items():
                 found |= self._at_hand(span, start)
-                self._looked_up[span] = {seq: found[seq] for seq in sorted(found)[-span.limit :]}
+                self._looked_up[span] = _last_of(found, span.limit)
             del self.entries[: start - self.start]
             self.start = start
 
     def at(self, seq: int) -> Entry:
+        """Return an entry that is at hand."""
         return self.entries[seq - self.start]
 
     def backwards(self) -> Iterator[tuple[int, Entry]]:
         """Yield places and entries from the end, reading more as needed. May raise `Rewritten`."""
         for seq in reversed(range(self.size)):
             if seq < self.start:
-                self.reach(seq - len(self.entries))
+                self.reach(seq - len(self.entries))  # Each read doubles the tail.
             yield seq, self.at(seq)
 
     def since(self, seq: int) -> list[Entry]:
+        """Return the entries from a place that is at hand to the end."""
         return self.entries[seq - self.start :]
 
     def last_message(self) -> Mark:
@@ -249,7 +276,8 @@ class Tail:
         self.entries += entries
         self.length += count_messages(entries)
         self.version = version
-        self.settings = self.settings if settings is None else settings
+        if settings is not None:
+            self.settings = settings
         return True
 
     def messages(self, entries: Sequence[Entry]) -> list[ChatMessage]:
@@ -279,6 +307,12 @@ def _parsed(joined: str, count: int) -> list[ChatMessage] | None:
     except MessageError:
         return None
     return messages if len(messages) == count else None
+
+
+def _last_of(found: dict[int, Entry], limit: int) -> dict[int, Entry]:
+    if not found:
+        return found
+    return {seq: found[seq] for seq in sorted(found)[-limit:]}
 
 
 def _within(page: Page, span: Span, stop: int) -> dict[int, Entry]:

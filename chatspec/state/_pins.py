@@ -1,4 +1,9 @@
-"""The entries from before a stretch that a window may still keep, found by their kinds."""
+"""The entries from before a stretch that a window may still keep, found by their kinds.
+
+The *open turn* is the last question, and those before it back to an answer that ended a turn. Its
+questions may be pinned, and that answer is fetched only to show where the turn begins. A
+provider's own summary is pinned with its results and its question.
+"""
 
 from __future__ import annotations
 
@@ -34,6 +39,11 @@ class Earlier(NamedTuple):
     has_every_question: bool
 
 
+class _OpenTurn(NamedTuple):
+    entries: dict[int, Entry]
+    has_every_question: bool
+
+
 def _questions(limit: int) -> list[Span]:
     return [Span(limit=limit, kind=USER), Span(limit=limit, kind=EXTERNAL)]
 
@@ -66,40 +76,51 @@ def leading_system(tail: Tail) -> list[Entry]:
 
 def earlier(tail: Tail, start: int, covered: int, limit: int) -> Earlier:
     """Return what may be pinned before `start`. A summary stands for all before `covered`."""
-    found, has_every_question = _open_turn(tail, limit)
-    answers = [seq for seq in tail.newest(_LAST_ANSWERS) if seq < covered] if covered else []
-    is_over = max(answers, default=-1)  # A turn that ended under the summary is not shown.
-    found = {seq: entry for seq, entry in found.items() if seq > is_over}
+    turn = _open_turn(tail, limit)
+    found = turn.entries
+    if covered:  # A turn that ended under the summary is not shown.
+        last_end = max((seq for seq in tail.newest(_LAST_ANSWERS) if seq < covered), default=-1)
+        found = {seq: entry for seq, entry in found.items() if seq > last_end}
     for seq in tail.newest(_LAST_COMPACTION):
         if seq >= covered:
             found |= _last_question_before(tail, seq) | _group_at(tail, seq)
-    return Earlier([found[seq] for seq in sorted(found) if seq < start], has_every_question)
+    return Earlier([found[seq] for seq in sorted(found) if seq < start], turn.has_every_question)
 
 
-def _open_turn(tail: Tail, limit: int) -> tuple[dict[int, Entry], bool]:
+def _open_turn(tail: Tail, limit: int) -> _OpenTurn:
     """Return the open turn's first and newest questions, after the answer that came before it."""
-    answer = _start_at_hand(tail)
-    if answer is not None:
-        at_hand = enumerate(tail.since(answer), answer)
-        return {seq: one for seq, one in at_hand if seq == answer or one.kind in QUESTIONS}, True
-    found = _newest_questions(tail, _FEW)
-    if not found:
-        return {}, True
-    answers = {seq: one for seq, one in tail.newest(_LAST_ANSWERS).items() if seq < max(found)}
-    if not answers and len(tail.newest(_LAST_ANSWERS)) == _LAST_ANSWERS.limit:
-        answers = tail.newest(Span(stop=max(found), limit=1, kind=ANSWER))
-    answer = max(answers, default=-1)
-    if sum(seq > answer for seq in found) >= _FEW:
-        found = _newest_questions(tail, limit)
+    start = _start_at_hand(tail)
+    if start is not None:
+        at_hand = enumerate(tail.since(start), start)
+        turn = {seq: entry for seq, entry in at_hand if seq == start or entry.kind in QUESTIONS}
+        return _OpenTurn(turn, has_every_question=True)
+
+    questions = _newest_questions(tail, _FEW)
+    if not questions:
+        return _OpenTurn({}, has_every_question=True)
+    turn = _last_answer_before(tail, max(questions))
+    start = max(turn, default=-1)
+    may_have_more = sum(seq > start for seq in questions) >= _FEW
+    if may_have_more:
+        questions = _newest_questions(tail, limit)
     else:
         limit = _FEW
-    newest = [seq for seq in sorted(found) if seq > answer][-limit:]
-    turn = {seq: found[seq] for seq in newest}
-    if answer in answers:
-        turn[answer] = answers[answer]
+    newest = [seq for seq in sorted(questions) if seq > start][-limit:]
+    turn |= {seq: questions[seq] for seq in newest}
     if len(newest) < limit:
-        return turn, True
-    return turn | _first_question_after(tail, answer), False
+        return _OpenTurn(turn, has_every_question=True)
+    return _OpenTurn(turn | _first_question_after(tail, start), has_every_question=False)
+
+
+def _last_answer_before(tail: Tail, stop: int) -> dict[int, Entry]:
+    """The last two answers have been read already, and it is nearly always one of them."""
+    answers = tail.newest(_LAST_ANSWERS)
+    for seq in reversed(answers):
+        if seq < stop:
+            return {seq: answers[seq]}
+    if len(answers) < _LAST_ANSWERS.limit:
+        return {}
+    return tail.newest(Span(stop=stop, limit=1, kind=ANSWER))
 
 
 def _newest_questions(tail: Tail, limit: int) -> dict[int, Entry]:
@@ -116,10 +137,10 @@ def _first_question_after(tail: Tail, seq: int) -> dict[int, Entry]:
 
 
 def _last_question_before(tail: Tail, stop: int) -> dict[int, Entry]:
-    found = [
-        item for span in _questions(1) for item in tail.newest(span._replace(stop=stop)).items()
-    ]
-    return dict(sorted(found)[-1:])
+    found: dict[int, Entry] = {}
+    for kind in (USER, EXTERNAL):
+        found |= tail.newest(Span(stop=stop, limit=1, kind=kind))
+    return dict(sorted(found.items())[-1:])
 
 
 def _group_at(tail: Tail, seq: int) -> dict[int, Entry]:

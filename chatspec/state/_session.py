@@ -1,4 +1,12 @@
-"""A thread as one run of `Agent` uses it. Most of its methods block."""
+"""A thread as one run of `Agent` uses it. Most of its methods block.
+
+A run keeps one tail from start to end, so each step reads only what is new. Its *turn* is the
+newest message that it has taken as its own: first its input, and then each reply that it stores.
+
+- A run does not begin while another run's tool is going, unless it is a rerun.
+- It goes on only while its turn is still in the log, and no other reply has come after it.
+- A reply is stored only on the window that it answered, in one write with what must follow it.
+"""
 
 from __future__ import annotations
 
@@ -57,11 +65,13 @@ class Session:
     _sight: Sight
 
     def __init__(self, thread: Thread, budget: Budget, *, rerun: bool) -> None:
-        self._log, self._binder = thread.log, thread.binder
-        self._budget, self._rerun = budget, rerun
+        self._log = thread.log
+        self._binder = thread.binder
+        self._budget = budget
+        self._rerun = rerun
         self.where = self._log.where
-        self._turn = BEFORE_ALL  # The newest message that this run has taken as its own.
-        self._is_fresh = False
+        self._turn = BEFORE_ALL
+        self._is_fresh = False  # The tail has just been written to, so it need not catch up.
 
     def begin(
         self, messages: list[ChatMessage], facts: Mapping[int, ReplyFacts], *, is_correction: bool
@@ -95,7 +105,8 @@ class Session:
 
     def is_answered(self) -> bool:
         """Tell whether the thread, as a model would read it, ends with an answer."""
-        return [entry.kind for entry in in_reading_order(self._tail.entries)[-1:]] == [ANSWER]
+        entries = in_reading_order(self._tail.entries)
+        return bool(entries) and entries[-1].kind == ANSWER
 
     def calls(self, *, is_resuming: bool = False) -> Ledger:
         """Return the calls that are there to be run. Their reply is at hand, so nothing is read."""
@@ -103,15 +114,18 @@ class Session:
 
     def _paused_reply(self) -> Reply | None:
         """Return the last reply if a call of it has waited, from the entries at hand."""
-        if any(entry.kind == WAIT for entry in self._tail.after(self._turn) or ()):
-            return steadily(partial(last_reply, self._tail))
+        for entry in self._tail.after(self._turn) or ():
+            if entry.kind == WAIT:
+                return steadily(partial(last_reply, self._tail))
         return None
 
     def waiting(self) -> list[CallInfo]:
+        """Return the calls that wait for a decision, or for a result from outside."""
         reply = self._paused_reply()
         return reply.waiting() if reply else []
 
     def has_approved_calls(self) -> bool:
+        """Tell whether a call has been approved, and has yet to start."""
         reply = self._paused_reply()
         return reply is not None and reply.has_approved_calls()
 
@@ -122,7 +136,8 @@ class Session:
             return
         for entry in self._tail.after(reply.mark) or ():
             if entry.kind == RESULT and entry.call is not None and entry.call in reply.pauses:
-                meta, call = meta_of(entry), reply.calls[index_of(entry.call)]
+                meta = meta_of(entry)
+                call = reply.calls[index_of(entry.call)]
                 is_error = meta.get("is_error", False)
                 result = Result(self._tail.message(entry), is_error, record_id=entry.id)
                 yield Answered(entry.call, call, result, meta.get("is_denied", False))
@@ -151,7 +166,8 @@ class Session:
             raise self._busy()
         self._sight = Sight(self._tail, window.mark)
         # As much again is kept, so that a long run holds little and seldom reads twice.
-        self._tail.forget_before(min(2 * window.start - self._tail.size, self._turn.seq))
+        stretch = self._tail.size - window.start
+        self._tail.forget_before(min(window.start - stretch, self._turn.seq))
         return window
 
     def last_to_cover(self, max_tokens: int) -> Mark | None:
@@ -189,8 +205,9 @@ class Session:
         later = self._tail.after(self._turn)
         if later is None:
             raise self._conflict("lost the turn that this run was answering")
-        if any(entry.kind in REPLIES for entry in later):
-            raise self._conflict("has a newer reply from another run")
+        for entry in later:
+            if entry.kind in REPLIES:
+                raise self._conflict("has a newer reply from another run")
 
     def add_reply(
         self,

@@ -1,4 +1,14 @@
-"""Store a reply only on the messages that it answered."""
+"""Store a reply only on the messages that it answered.
+
+A *sight* is what a model was shown: a thread up to one marked message.
+
+- The reply is stored only if that message is still there, and no other has come after it.
+- Two kinds of later message are no conflict. One is an *aside*: a system message, or one from
+  another state. The reply records those as `unseen`, so that windows show them after it. The other
+  is a message that the same `State` has added, since people store a question with its answer.
+- The check and the write are on one version of the log, so nothing can come between them.
+- A sight guards one reply. Replies that are added after that one are not checked.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +24,7 @@ from chatspec.state._store import Entry
 
 
 class Sight:
-    """What a model was shown: a thread up to the message at `mark`.
-
-    The entries in `own_ids` may come after that with no conflict.
-    """
+    """A thread up to the message at `mark`. The entries in `own_ids` may follow that."""
 
     def __init__(self, tail: Tail, mark: Mark, own_ids: Collection[str] = ()) -> None:
         self.tail = tail
@@ -29,15 +36,13 @@ class Sight:
         """Append entries that include the reply, or raise `ConflictError`."""
         if self._own_ids or expect_length is not None:
             self.tail.catch_up()
-        reply = next((at for at, entry in enumerate(entries) if entry.kind in REPLIES), None)
         while True:
-            stamped, unseen = list(entries), self._unseen_asides()
+            unseen = self._unseen_asides()
             require_length(self.tail, expect_length)
-            if unseen and reply is not None:
-                stamped[reply] = with_meta(entries[reply], {"unseen": unseen})
-            if self.tail.write(stamped):
-                self.is_answered, self._own_ids = True, ()
-                return
+            if self.tail.write(_with_unseen(entries, unseen)):
+                break
+        self.is_answered = True
+        self._own_ids = ()
 
     def _unseen_asides(self) -> list[str]:
         later = self.tail.after(self.mark)
@@ -57,6 +62,16 @@ class Sight:
             f"The reply was not stored in thread {self.tail.log.thread_id!r}, because {cause}. "
             "Ask again, with a new window or run."
         )
+
+
+def _with_unseen(entries: list[Entry], unseen: list[str]) -> list[Entry]:
+    """Record the ids of unseen asides on the first reply among some entries."""
+    if not unseen:
+        return entries
+    for index, entry in enumerate(entries):
+        if entry.kind in REPLIES:
+            return [*entries[:index], with_meta(entry, {"unseen": unseen}), *entries[index + 1 :]]
+    return entries
 
 
 _callers_sight: ContextVar[Sight | None] = ContextVar("chatspec_sight", default=None)
@@ -82,6 +97,7 @@ class Sights:
         return own_ids
 
     def add(self, sight: Sight) -> None:
+        """Remember a window that has just been taken."""
         self._newest = sight
         _callers_sight.set(sight)
 

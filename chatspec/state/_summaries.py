@@ -40,29 +40,34 @@ class Summary(NamedTuple):
 
 def newest_summary(tail: Tail, start: int) -> Summary | None:
     """Return the summary that windows show, as seen from the entries from `start` on."""
-    for seq, note in tail.newest(LAST_SUMMARY).items():
-        meta = meta_of(note)
-        # Never a system message: it may repeat what a tool or a stranger wrote.
-        message: ChatMessage = {"role": "user", "content": _HEADING + meta.get("summary", "")}
-        for at in reversed(range(start, seq)):
-            if tail.at(at).id == meta.get("covers"):
-                return Summary(message, at + 1)
-        return Summary(message, 0)
-    return None
+    found = tail.newest(LAST_SUMMARY)
+    if not found:
+        return None
+    [(place, note)] = found.items()
+    meta = meta_of(note)
+    # Never a system message: it may repeat what a tool or a stranger wrote.
+    message: ChatMessage = {"role": "user", "content": _HEADING + meta.get("summary", "")}
+    for seq in reversed(range(start, place)):
+        if tail.at(seq).id == meta.get("covers"):
+            return Summary(message, seq + 1)
+    return Summary(message, 0)
 
 
 def read_summary(summary: object) -> tuple[str, Meta]:
     """Return the text of a summary, and its facts if it is a completion."""
     facts: dict[int, ReplyFacts] = {}
     [message] = pack([summary], "assistant", facts)
-    text, known = answer_of(message).strip(), facts.get(0)
+    text = answer_of(message).strip()
+    known = facts.get(0)
     if is_refused(message, known):
         raise RefusalError("The model refused to write the summary.", text)
     if known is not None and (known.finish_reason or "stop").lower() not in FINISHED:
         raise TruncatedError(f"The summary was cut off ({known.finish_reason}).", text)
     if not text or message.get("tool_calls"):
         raise MessageError("a summary must be text, with no tool calls.")
-    return text, {} if known is None else reply_meta(message, known)
+    if known is None:
+        return text, {}
+    return text, reply_meta(message, known)
 
 
 def summary_note(text: str, facts: Meta, last_covered: Mark) -> Entry:
@@ -77,26 +82,31 @@ def last_to_cover(tail: Tail, keep_last: int, most_chars: int = UNBOUNDED) -> Ma
     """
     if type(keep_last) is not int or keep_last < 0:
         raise UsageError(f"keep_last must be an integer from 0; got {keep_last!r}.")
-    turns, chars, has_question = 0, 0, False
+    turns = chars = 0  # Passed so far, going backwards.
+    has_question = False  # In the turn that is being passed.
     before_replies: list[Mark] = []  # The message before each reply of the last turn.
-    previous = None
+    following = None  # The kind of the message after this one.
     for seq, entry in tail.backwards():
         if entry.message is None or entry.kind == SYSTEM:
             continue
         mark = Mark(seq, entry.id)
-        if entry.kind == ANSWER and (has_question or previous is None):
-            turns += has_question
+        ends_a_turn = entry.kind == ANSWER and (has_question or following is None)
+        if ends_a_turn:
+            if has_question:
+                turns += 1
             if turns >= keep_last:
                 return mark
             has_question = False
         has_question = has_question or entry.kind in QUESTIONS
         if not turns:
-            if previous in REPLIES:
+            if following in REPLIES:
                 before_replies.append(mark)
-            is_long = len(before_replies) > max(_LONG_TURN, keep_last) or chars > most_chars
-            if is_long and before_replies:
-                return _within_the_turn(before_replies, 1 if chars > most_chars else keep_last)
-        previous, chars = entry.kind, chars + len(entry.message)
+            if before_replies and chars > most_chars:
+                return _within_the_turn(before_replies, 1)
+            if len(before_replies) > max(_LONG_TURN, keep_last):
+                return _within_the_turn(before_replies, keep_last)
+        following = entry.kind
+        chars += len(entry.message)
     if turns or len(before_replies) < 2:
         return BEFORE_ALL
     return _within_the_turn(before_replies, keep_last)

@@ -1,8 +1,14 @@
 """What repairing and trimming a whole thread would give, from a small part of it.
 
-It reads a stretch from the end that should overflow the budget, and the few earlier entries that a
-window may pin. If the budget cuts into the stretch, nothing else could have stayed. If not, it
-reads twice as much.
+A *window* is what a model is sent. To find it we read a *stretch*: the end of the log, from a place
+that should overflow the budget. From before the stretch we fetch only what a window may *pin*,
+which is to keep however old it is: the leading system messages, the open turn's questions, and a
+summary.
+
+- The window is the one that the whole thread would give, however much was read. If the budget cuts
+  into the stretch, nothing earlier could have stayed. If it does not, we read twice as much.
+- A window comes from one version of the log. If the tail moves on meanwhile, we start over.
+- Its messages are the caller's own: they share nothing with the state or with another window.
 """
 
 from __future__ import annotations
@@ -28,6 +34,8 @@ from chatspec.thread._repair import review
 _FIRST_PAGE = 64
 _CHARS_PER_TOKEN = 5  # Of stored JSON, erring high so that one stretch is usually enough.
 _CLEARED_CHARS = 100
+_SPARE_ENTRIES = 8
+_SPARE_SHARE = 1.25
 
 
 class Window(NamedTuple):
@@ -48,8 +56,9 @@ def tail_for(log: Log, budget: Budget) -> Tail:
     """Read what a window will probably need, in one round trip."""
     if budget.is_unlimited:
         return Tail(log)
-    count = _entries_for_messages(budget) if budget.max_tokens is None else _FIRST_PAGE
-    return Tail(log, count, *pins.ALWAYS_WANTED)
+    if budget.max_tokens is None:
+        return Tail(log, _entries_for_messages(budget), *pins.ALWAYS_WANTED)
+    return Tail(log, _FIRST_PAGE, *pins.ALWAYS_WANTED)
 
 
 def _entries_for_messages(budget: Budget) -> int:
@@ -66,80 +75,104 @@ def window_of(
 def _window(tail: Tail, budget: Budget, instructions: list[ChatMessage], continued: bool) -> Window:
     count = _likely_count(tail, budget)
     while True:
-        start, version = max(tail.size - count, 0), tail.version
-        if start:
-            tail.reach(start, *pins.wanted_for_the_open_turn(tail))
-        else:
-            tail.reach(0)
-        running = running_calls(tail, start)
-        if tail.version != version:
-            raise Rewritten
+        start = max(tail.size - count, 0)
+        running = _read_from(tail, start)
         lead = instructions + Settings.parse(tail).system_messages()
+        if lead:
+            lead = review(lead).messages
         stretch = _Stretch(tail, start, count)
-        found = stretch.fitted(review(lead).messages if lead else [], budget, running, continued)
+        found = stretch.fitted(lead, budget, running, continued)
+        is_long_enough = found.is_cut or stretch.is_whole
         has_all_it_can_pin = stretch.has_every_question or found.lacks_a_question
-        if (found.is_cut or stretch.is_whole) and has_all_it_can_pin:
+        if is_long_enough and has_all_it_can_pin:
             mark = tail.last_message()
             return Window(found.messages, found.tokens, found.is_cut, mark, start, bool(running))
         count *= 2
 
 
+def _read_from(tail: Tail, start: int) -> set[str]:
+    """Have a stretch at hand, and return the keys of its calls that are still running."""
+    version = tail.version
+    if start:
+        tail.reach(start, *pins.wanted_for_the_open_turn(tail))
+    else:
+        tail.reach(0)
+    running = running_calls(tail, start)
+    if tail.version != version:
+        raise Rewritten
+    return running
+
+
 class _Stretch:
     """The entries from `start` on, and before them those that may be pinned."""
 
-    def __init__(self, tail: Tail, start: int, count: int) -> None:
+    is_whole: bool
+    """Nothing before it could be shown, but for what is pinned."""
+    has_every_question: bool
+    """No question of the open turn was left unread."""
+
+    def __init__(self, tail: Tail, start: int, most_questions: int) -> None:
         self._tail = tail
         self._summary = newest_summary(tail, start)
         covered = 0 if self._summary is None else self._summary.covered
         self._starts_the_thread = not start and not covered
         self._head = [] if self._starts_the_thread else pins.leading_system(tail)
-        self.is_whole = start <= max(covered, len(self._head))
-        start = max(start, covered, len(self._head))
-        while not self.is_whole and start < tail.size and _belongs_to_a_group(tail.at(start)):
-            start += 1
+
+        first_shown = max(covered, len(self._head))
+        self.is_whole = start <= first_shown
+        if self.is_whole:
+            start = first_shown
+        else:
+            while start < tail.size and _belongs_to_a_group(tail.at(start)):
+                start += 1
+        self._entries = tail.since(start)
+
         self._earlier: list[Entry] = []
         self.has_every_question = True
         if start > len(self._head):
-            earlier = pins.earlier(tail, start, covered, count)
-            self._earlier, self.has_every_question = earlier.entries, earlier.has_every_question
-        self._entries = tail.since(start)
+            earlier = pins.earlier(tail, start, covered, most_questions)
+            self._earlier = earlier.entries
+            self.has_every_question = earlier.has_every_question
 
     def fitted(
         self, lead: list[ChatMessage], budget: Budget, running: set[str], continued: bool
     ) -> Fit:
+        """Repair the stretch and trim it, after the system messages in `lead`."""
         reading = Reading(self._tail, [*self._head, *self._earlier, *self._entries], running)
         thread, origins, _ = reading.repaired(continued=continued)
         if budget.is_unlimited and self._summary is None:
             return Fit(lead + thread, 0, is_cut=False, lacks_a_question=False)
         entries = [reading.entries[origin] for origin in origins]
-        head = len(lead) + len(self._head)
         summary = [] if self._summary is None else review([self._summary.message]).messages
         if summary:
-            thread = [
-                *thread[: len(self._head)],
-                *summary,
-                *with_prefix_changed(thread[len(self._head) :]),
-            ]
-        shift = len(lead) + len(summary)
+            head = len(self._head)
+            thread = thread[:head] + summary + with_prefix_changed(thread[head:])
+        excerpt = self._excerpt(entries, len(lead), len(summary), budget)
+        return fit(lead + thread, budget, excerpt)
+
+    def _excerpt(self, entries: list[Entry], leads: int, summaries: int, budget: Budget) -> Excerpt:
+        """Tell `fit` what the log knows. `entries` has the entry of each stored message."""
+        head = leads + len(self._head)
+        unstored = leads + summaries
         earlier_ids = {entry.id for entry in self._earlier}
-        excerpt = Excerpt(
-            start=head + len(summary) + sum(entry.id in earlier_ids for entry in entries),
-            positions=None if budget.is_exact else [0] * shift + self._positions(entries),
-            mid_turn={
-                at for at, one in enumerate(entries, shift) if one.kind in (CORRECTION, REPLY)
-            },
-            summary=head if summary else None,
+        pinned = sum(entry.id in earlier_ids for entry in entries) if earlier_ids else 0
+        placed = enumerate(entries, unstored)
+        return Excerpt(
+            start=head + summaries + pinned,
+            positions=None if budget.is_exact else [0] * unstored + self._positions(entries),
+            mid_turn={index for index, entry in placed if entry.kind in (CORRECTION, REPLY)},
+            summary=head if summaries else None,
             head=None if self._starts_the_thread else head,
         )
-        return fit(lead + thread, budget, excerpt)
 
     def _positions(self, entries: list[Entry]) -> list[int]:
         """Count as `trim_messages` would on the whole thread, however much of it was read."""
         stored = [entry.id for entry in self._entries if entry.message is not None]
         leading = len(self._head or pins.leading_system(self._tail))
         first = self._tail.length - len(stored) - leading
-        places = dict(zip(stored, range(first, first + len(stored)), strict=True))
-        return list(accumulate((places.get(entry.id, 0) for entry in entries), max))
+        places = {entry_id: place for place, entry_id in enumerate(stored, first)}
+        # A message that was moved back must not make the positions fall.
+        return list(accumulate([places.get(entry.id, 0) for entry in entries], max))
 
 
 def _belongs_to_a_group(entry: Entry) -> bool:
@@ -148,7 +181,9 @@ def _belongs_to_a_group(entry: Entry) -> bool:
 
 def _likely_count(tail: Tail, budget: Budget) -> int:
     """Guess how many entries overflow the budget, from the sizes of those at hand."""
-    most = max(tail.size, 1) if budget.max_messages is None else _entries_for_messages(budget)
+    most = max(tail.size, 1)
+    if budget.max_messages is not None:
+        most = _entries_for_messages(budget)
     if budget.max_tokens is None:
         return most
     wanted = max(budget.max_tokens, 1) * _CHARS_PER_TOKEN
@@ -158,5 +193,6 @@ def _likely_count(tail: Tail, budget: Budget) -> int:
         may_be_cleared = budget.keep_results is not None and entry.kind == RESULT
         chars += _CLEARED_CHARS if may_be_cleared else len(entry.message or "")
         if chars > wanted:
-            return min(count + 8, most)
-    return min(int(count * 1.25 * wanted / max(chars, 1)) + 8, most)
+            return min(count + _SPARE_ENTRIES, most)
+    at_the_same_size = count * _SPARE_SHARE * wanted / max(chars, 1)
+    return min(int(at_the_same_size) + _SPARE_ENTRIES, most)
