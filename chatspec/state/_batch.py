@@ -1,7 +1,14 @@
 """Run each call of a reply at most once, whatever other writers do to the thread meanwhile.
 
-Every write is checked against the version that it was decided on. The worker holds its token from
-before its first claim until after its last result, so a claim with no holder is a dead worker's.
+A *batch* is one worker's attempt at the calls of one stored reply. Before a tool starts, the worker
+writes a *claim*: a note with the call's key and the worker's token.
+
+- A claim is written only on a version of the log in which the call is free, so of two workers one
+  wins. It is committed before the tool starts.
+- The worker holds its token from before its first claim until after its last result. So a claim
+  whose token nobody holds is a dead worker's.
+- A result is stored unless its reply was removed, even if newer messages have come.
+- The threads of a batch's tools share one tail, and use it only under the batch's lock.
 """
 
 from __future__ import annotations
@@ -15,10 +22,9 @@ from chatspec._core.drivers import Driver
 from chatspec._core.ids import index_of, new_id
 from chatspec.errors import StoreError, UsageError
 from chatspec.schema import CallInfo
-from chatspec.state._calls import Reply, last_reply
+from chatspec.state._calls import Pause, Reply, last_reply, wait_note
 from chatspec.state._entries import CLAIM, RELEASE, STOP, note_entry, result_entry
 from chatspec.state._log import SHORT_TAIL, Log, Tail, steadily
-from chatspec.state._pauses import Pause, wait_note
 from chatspec.state._store import Entry
 from chatspec.tools._ledger import Ledger, Result
 from chatspec.tools._runner import OnError
@@ -45,16 +51,20 @@ async def run_calls(
 def open_calls(tail: Tail, *, rerun: bool) -> Ledger:
     """Return the ledger of the calls that end a thread, which may be none."""
     reply = steadily(lambda: last_reply(tail))
-    return Ledger({}, {}) if reply is None else Batch(tail, reply, rerun=rerun)
+    if reply is None:
+        return Ledger({}, {})
+    return Batch(tail, reply, rerun=rerun)
 
 
 class Batch(Ledger):
-    """One worker's attempt at the calls of a stored reply. Its tools' threads share it."""
+    """The ledger of a stored reply's calls, which records each step in the log."""
 
     can_wait = True
 
     def __init__(self, tail: Tail, reply: Reply, *, rerun: bool) -> None:
-        self._tail, self._reply, self._rerun = tail, reply, rerun
+        self._tail = tail
+        self._reply = reply
+        self._rerun = rerun
         self._pauses = dict(reply.pauses)
         calls = {index: call for index, call in enumerate(reply.calls) if self._is_free(index)}
         super().__init__(calls, reply.withheld)
@@ -72,15 +82,20 @@ class Batch(Ledger):
         return self._reply.key(index)
 
     def _is_free(self, index: int) -> bool:
-        reply, key = self._reply, self.key(index)
-        # A call that has paused since this batch began was checked by another worker, not by us.
-        if reply.pauses.awaited_by(key) or reply.pauses.get(key) != self._pauses.get(key):
+        """Tell whether a call is ours to start or to answer."""
+        reply = self._reply
+        key = reply.key(index)
+        if not reply.is_open(index) or reply.pauses.awaited_by(key):
             return False
-        return reply.is_open(index) and (self._rerun or not reply.has_started(index))
+        # A call that has paused since this batch began was checked by another worker, not by us.
+        if reply.pauses.get(key) != self._pauses.get(key):
+            return False
+        return self._rerun or not reply.claims.has_started(key)
 
     def _write_if(
         self, condition: Callable[[], bool], entry: Entry, must_commit: bool = False
     ) -> bool:
+        """Write an entry on a version in which a condition holds. Return whether there was one."""
         while condition():
             if self._tail.write([entry], must_commit=must_commit):
                 self._reply.note(entry)
@@ -97,7 +112,9 @@ class Batch(Ledger):
 
     def decline(self, index: int, result: Result) -> Result | None:
         entry = result_entry(result, self.key(index))
-        return result._replace(record_id=entry.id) if self._write_if_free(index, entry) else None
+        if not self._write_if_free(index, entry):
+            return None
+        return result._replace(record_id=entry.id)
 
     def wait(self, index: int, call: CallInfo, arguments: str) -> bool:
         pause = Pause(call.waits_for or "approval", call.name, arguments)
@@ -157,10 +174,9 @@ class Batch(Ledger):
             self._abandoned.add(index)
             try:
                 if index in self._running:
+                    note = self._note(STOP if has_started else RELEASE, index)
                     with suppress(StoreError):  # The call then ends when the token is let go.
-                        self._write_unless_removed(
-                            self._note(STOP if has_started else RELEASE, index)
-                        )
+                        self._write_unless_removed(note)
             finally:
                 self._end(index)
 
@@ -170,6 +186,7 @@ class Batch(Ledger):
             self._end(None)
 
     def _end(self, index: int | None) -> None:
+        """Note that a call has ended, and let the token go once no other can be running."""
         if index is not None:
             self._running.discard(index)
         if self._is_closed and not self._running and self._token is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from chatspec._core.blocks import needs_binding
@@ -9,7 +10,7 @@ from chatspec._core.chat import ChatMessage
 from chatspec._core.provider_data import Binding
 from chatspec.providers._binding import bind_to_prefix, extend_prefix
 from chatspec.state._entries import ASIDES
-from chatspec.state._log import BEFORE_ALL, Log, Mark, Tail, steadily
+from chatspec.state._log import BEFORE_ALL, SHORT_TAIL, Log, Mark, Tail, steadily
 from chatspec.state._settings import Settings
 
 
@@ -35,25 +36,25 @@ class Binder:
         self._known: _Prefix | None = None
 
     def note_request(self, mark: Mark, binding: Binding) -> None:
+        """Remember the request that was made for the thread up to `mark`."""
         self._sent = _Request(mark, binding)
 
     def bind(self, messages: list[ChatMessage]) -> None:
-        for message in messages:
-            if "provider_data" in message and needs_binding(message):
-                tail = Tail(self._log, 8)
-                steadily(lambda: self._bind(messages, tail))  # noqa: B023
-                return
+        """Bind, in place, messages that are about to be appended."""
+        if _any_needs_binding(messages):
+            steadily(partial(self._bind, messages, Tail(self._log, SHORT_TAIL)))
 
     def _bind(self, messages: list[ChatMessage], tail: Tail) -> None:
         sent = self._sent
-        if sent is not None and needs_binding(messages[0]):
-            tail.reach(sent.mark.seq)
-            later = tail.after(sent.mark)
-            if later is not None and all(e.message is None or e.kind in ASIDES for e in later):
-                messages[0]["provider_data"]["bound_to"] = sent.binding.copy()
-                if not any(map(needs_binding, messages)):
-                    return
-        system, known = Settings.parse(tail).system_messages(), self._known
+        if sent is not None and needs_binding(messages[0]) and _is_unanswered(sent, tail):
+            messages[0]["provider_data"]["bound_to"] = sent.binding.copy()
+        if _any_needs_binding(messages):
+            bind_to_prefix(messages, self._digest_of(tail))
+
+    def _digest_of(self, tail: Tail) -> str:
+        """Return the digest of the whole thread."""
+        system = Settings.parse(tail).system_messages()
+        known = self._known
         if known is not None:
             tail.reach(known.mark.seq)
         if known is None or known.system != system or tail.after(known.mark) is None:
@@ -61,10 +62,23 @@ class Binder:
             tail.reach(0)
         digest = extend_prefix(known.digest, tail.messages(tail.since(known.mark.seq + 1)))
         self._known = _Prefix(system, tail.last_message(), digest)
-        bind_to_prefix(messages, digest)
+        return digest
+
+
+def _is_unanswered(sent: _Request, tail: Tail) -> bool:
+    """Tell whether the thread still ends as it did for a request, asides apart."""
+    tail.reach(sent.mark.seq)
+    later = tail.after(sent.mark)
+    if later is None:
+        return False
+    return all(entry.message is None or entry.kind in ASIDES for entry in later)
+
+
+def _any_needs_binding(messages: list[ChatMessage]) -> bool:
+    return any("provider_data" in message and needs_binding(message) for message in messages)
 
 
 def bind_first(messages: list[ChatMessage], settings: Settings) -> None:
     """Bind the messages that start a thread."""
-    if any(map(needs_binding, messages)):
+    if _any_needs_binding(messages):
         bind_to_prefix(messages, extend_prefix("", settings.system_messages()))

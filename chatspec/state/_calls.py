@@ -1,16 +1,38 @@
-"""What a log says about calls: which are pending, which have started, and which still run."""
+"""What a log says about calls: which are pending, which wait, which have started and still run.
+
+Notes and results name their call by its key. Only a result that was added by hand has none, and it
+answers the first open call with its `tool_call_id`.
+
+- A call has started once it has a claim that was not released. It still runs while that claim has
+  no result or stop after it, and the claim's worker holds its token.
+- A call that has a wait note may start only after an approval.
+- A later message, unless it is a result or an aside, closes the reply: no more calls start.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from chatspec._core.chat import ChatCall, ChatMessage
+from chatspec._core.content import calls_of
 from chatspec._core.ids import call_key, index_of, reply_id_of
 from chatspec.schema import CallInfo
-from chatspec.state._entries import ASIDES, CLAIM, RELEASE, REPLIES, RESULT, meta_of
+from chatspec.schema._call_info import WaitsFor
+from chatspec.schema._shape import parse_arguments
+from chatspec.state._entries import (
+    APPROVAL,
+    ASIDES,
+    CLAIM,
+    RELEASE,
+    REPLIES,
+    RESULT,
+    WAIT,
+    Meta,
+    meta_of,
+    note_entry,
+)
 from chatspec.state._log import Mark, Tail
-from chatspec.state._pauses import Pauses
 from chatspec.state._store import UNBOUNDED, Entry
 from chatspec.tools._withheld import withheld_calls
 
@@ -19,7 +41,7 @@ class Claims:
     """The claims on calls, by key. After a rerun, a call's newest claim speaks for it."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self._starts: Counter[str] = Counter()
+        self._starts: dict[str, int] = {}
         self._open: dict[str, Entry] = {}
         for entry in entries:
             if entry.call is not None:
@@ -27,21 +49,26 @@ class Claims:
 
     def note(self, key: str, entry: Entry) -> None:
         if entry.kind == CLAIM:
-            self._starts[key] += 1
+            self._starts[key] = self._starts.get(key, 0) + 1
             self._open[key] = entry
             return
         if entry.kind == RELEASE:
-            self._starts[key] -= 1
+            self._starts[key] = self._starts.get(key, 0) - 1
         claim = self._open.get(key)
         if claim is not None and (entry.kind == RESULT or _holder(entry) == _holder(claim)):
             del self._open[key]
 
     def has_started(self, key: str) -> bool:
-        return self._starts[key] > 0
+        return self._starts.get(key, 0) > 0
 
     def holders(self) -> dict[str, str]:
         """Return the worker's token for each call that has been claimed and has not ended."""
-        return {key: token for key, claim in self._open.items() if (token := _holder(claim))}
+        tokens = {}
+        for key, claim in self._open.items():
+            token = _holder(claim)
+            if token:
+                tokens[key] = token
+        return tokens
 
 
 def _holder(note: Entry) -> str | None:
@@ -55,6 +82,8 @@ def running_calls(tail: Tail, start: int) -> set[str]:
     """
     while True:
         holders = Claims(tail.since(max(start, tail.start))).holders()
+        if not holders:
+            return set()
         tokens = set(holders.values())
         alive = {token for token in tokens if tail.log.store.is_held(token)}
         if alive != tokens:  # A worker stores its results, and only then lets go: look for them.
@@ -65,6 +94,49 @@ def running_calls(tail: Tail, start: int) -> set[str]:
         return {key for key, token in holders.items() if token in alive}
 
 
+class Pause(NamedTuple):
+    """Why a call has waited, and with which arguments."""
+
+    waits_for: WaitsFor
+    tool: str
+    arguments: str
+    is_approved: bool = False
+
+    def describe(self, call: ChatCall, key: str) -> CallInfo:
+        is_custom = call["type"] == "custom"
+        arguments = self.arguments if is_custom else parse_arguments(self.arguments)
+        return CallInfo(call["id"], self.tool, arguments, key, self.waits_for)
+
+
+def wait_note(key: str, pause: Pause) -> Entry:
+    """Return the note that makes a call wait."""
+    meta: Meta = {"waits_for": pause.waits_for, "tool": pause.tool, "arguments": pause.arguments}
+    return note_entry(WAIT, key, meta)
+
+
+class Pauses(dict[str, Pause]):
+    """The newest pause of each call, by its key."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        for entry in entries:
+            self.note(entry)
+
+    def note(self, entry: Entry) -> None:
+        if entry.call is None:
+            return
+        if entry.kind == WAIT:
+            meta = meta_of(entry)
+            waits_for: WaitsFor = "result" if meta.get("waits_for") == "result" else "approval"
+            self[entry.call] = Pause(waits_for, meta.get("tool", ""), meta.get("arguments", "{}"))
+        elif entry.kind == APPROVAL and entry.call in self:
+            self[entry.call] = self[entry.call]._replace(is_approved=True)
+
+    def awaited_by(self, key: str) -> WaitsFor | None:
+        """Return what a call with no result still waits for."""
+        pause = self.get(key)
+        return None if pause is None or pause.is_approved else pause.waits_for
+
+
 def closes_calls(entry: Entry) -> bool:
     """Tell a message after which the calls before it can no longer start."""
     return entry.message is not None and entry.kind != RESULT and entry.kind not in ASIDES
@@ -72,10 +144,12 @@ def closes_calls(entry: Entry) -> bool:
 
 def withheld_in(entry: Entry, reply: ChatMessage) -> dict[int, str]:
     """Return why each call of a stored reply must not run, by its index."""
-    judged = meta_of(entry).get("withheld", {})
-    calls = range(len(reply.get("tool_calls") or ()))
-    stored = {index: judged[str(index)] for index in calls if str(index) in judged}
-    return withheld_calls(reply, None) | stored
+    reasons = withheld_calls(reply, None)
+    stored = meta_of(entry).get("withheld", {})
+    for index in range(len(calls_of(reply))):
+        if str(index) in stored:
+            reasons[index] = stored[str(index)]
+    return reasons
 
 
 class Reply:
@@ -86,15 +160,17 @@ class Reply:
         message = tail.message(entry)
         self._tail = tail
         self.mark = Mark(seq, entry.id)
-        self.calls: list[ChatCall] = message.get("tool_calls") or []
+        self.calls = calls_of(message)
         self.withheld = withheld_in(entry, message) if self.calls else {}
         self.refresh()
 
     def refresh(self) -> None:
         """Read the tail again, after it has caught up."""
         later = self._tail.after(self.mark)
-        self.is_removed = self.is_closed = later is None
-        self.claims, self.pauses = Claims(), Pauses()
+        self.is_removed = later is None
+        self.is_closed = self.is_removed
+        self.claims = Claims()
+        self.pauses = Pauses()
         self._unanswered = dict(enumerate(self.calls))
         for entry in later or ():
             self.note(entry)
@@ -132,22 +208,27 @@ class Reply:
 
     def pending(self) -> dict[int, ChatCall]:
         """Return, by index, the calls that have no result and may still get one by running."""
-        return {
-            index: call
-            for index, call in self._unanswered.items()
-            if not self.is_closed and index not in self.withheld
-        }
+        if self.is_closed:
+            return {}
+        unanswered = self._unanswered.items()
+        return {index: call for index, call in unanswered if index not in self.withheld}
 
     def waiting(self) -> list[CallInfo]:
         """Return the pending calls that wait for a decision, or for a result from outside."""
-        keys = {self.key(index): call for index, call in self.pending().items()}
-        waiting = filter(self.pauses.awaited_by, keys)
-        return [self.pauses[key].describe(keys[key], key) for key in waiting]
+        waiting = []
+        for index, call in self.pending().items():
+            key = self.key(index)
+            if self.pauses.awaited_by(key):
+                waiting.append(self.pauses[key].describe(call, key))
+        return waiting
 
     def has_approved_calls(self) -> bool:
         """Tell whether a call has been approved, and has yet to start."""
-        unstarted = (self.key(index) for index in self.pending() if not self.has_started(index))
-        return any(self.pauses[key].is_approved for key in unstarted if key in self.pauses)
+        for index in self.pending():
+            pause = self.pauses.get(self.key(index))
+            if pause is not None and pause.is_approved and not self.has_started(index):
+                return True
+        return False
 
 
 def last_reply(tail: Tail, stop: int = UNBOUNDED) -> Reply | None:

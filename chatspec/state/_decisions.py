@@ -11,7 +11,7 @@ from chatspec.errors import ConflictError, ToolError, UsageError
 from chatspec.schema._call_info import WaitsFor
 from chatspec.state._calls import last_reply
 from chatspec.state._entries import APPROVAL, note_entry, result_entry, with_meta
-from chatspec.state._log import Log, Tail, steadily
+from chatspec.state._log import SHORT_TAIL, Log, Tail, steadily
 from chatspec.state._store import Entry
 from chatspec.tools._ledger import Result, failure
 from chatspec.tools._results import to_content
@@ -27,7 +27,9 @@ def approve(log: Log, key: str) -> None:
 
 def deny(log: Log, key: str, reason: str | None) -> None:
     """Answer a call with a refusal."""
-    text = not_run("it was denied") + (f" The reason given: {reason}" if reason else "")
+    text = not_run("it was denied")
+    if reason:
+        text += f" The reason given: {reason}"
 
     def denial(call: ChatCall) -> Entry:
         return with_meta(result_entry(failure(call, text), key), {"is_denied": True})
@@ -37,21 +39,22 @@ def deny(log: Log, key: str, reason: str | None) -> None:
 
 def resolve(log: Log, key: str, outcome: object) -> None:
     """Answer a call with what came of it outside."""
-    if isinstance(outcome, ToolError):
-        _decide(
-            log, key, "result", lambda call: result_entry(failure(call, f"Error: {outcome}"), key)
-        )
-        return
-    content = to_content(outcome)
-    _decide(log, key, "result", lambda call: result_entry(Result(result_for(call, content)), key))
+    is_error = isinstance(outcome, ToolError)
+    content = f"Error: {outcome}" if is_error else to_content(outcome)
+
+    def answer(call: ChatCall) -> Entry:
+        return result_entry(Result(result_for(call, content, is_error=is_error), is_error), key)
+
+    _decide(log, key, "result", answer)
 
 
 def _decide(
     log: Log, key: str, ends: WaitsFor | None, entry_for: Callable[[ChatCall], Entry]
 ) -> None:
+    """Store the entry that ends a wait. `ends` is the kind of wait that it suits, or any."""
     if not isinstance(key, str):
         raise UsageError(f"Pass the call's .key; got {type(key).__name__}.")
-    tail = Tail(log, 8)
+    tail = Tail(log, SHORT_TAIL)
     while True:
         reply = steadily(lambda: last_reply(tail))
         waiting = {call.key: call.waits_for for call in reply.waiting()} if reply else {}

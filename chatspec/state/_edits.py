@@ -8,10 +8,9 @@ from functools import partial
 from chatspec._core.chat import ChatMessage
 from chatspec._core.ids import reply_id_of
 from chatspec.errors import ConflictError, UsageError
-from chatspec.state._calls import Claims, last_reply
+from chatspec.state._calls import Claims, last_reply, wait_note
 from chatspec.state._entries import APPROVAL, CLAIM, QUESTIONS, REPLIES, RESULT, SYSTEM, note_entry
 from chatspec.state._log import Log, Rewritten, Tail, steadily
-from chatspec.state._pauses import wait_note
 from chatspec.state._store import ABSENT, Change, Entry
 
 
@@ -77,13 +76,15 @@ def _find(tail: Tail, record_id: str) -> int:
 
 def _last_turn(tail: Tail) -> int:
     """Return the place of the last question that parts no call from a result that pairs by id."""
-    awaited: set[str] = set()
-    last_question, first = None, tail.size
+    awaited: set[str] = set()  # The ids of results whose calls have not been passed yet.
+    last_question = None
+    first = tail.size  # Of the messages that are not system ones.
     for seq, entry in tail.backwards():
         if entry.kind in QUESTIONS:
             if not awaited:
                 return seq
-            last_question = seq if last_question is None else last_question
+            if last_question is None:
+                last_question = seq
         elif entry.kind == RESULT and entry.call is None:
             awaited.add(tail.message(entry).get("tool_call_id", ""))
         elif entry.kind in REPLIES and awaited:

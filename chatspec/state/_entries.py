@@ -10,10 +10,11 @@ from typing import cast
 from typing_extensions import TypedDict
 
 from chatspec._core.blocks import holds_compaction
-from chatspec._core.chat import ChatCall, ChatMessage
-from chatspec._core.content import SYSTEM_ROLES, calls_of
+from chatspec._core.chat import ChatCall, ChatMessage, ChatPart
+from chatspec._core.content import SYSTEM_ROLES, calls_of, parts_of, refusal_of, text_of
 from chatspec._core.ids import call_key, new_id
 from chatspec._core.json_data import Json, decode, describe, encode
+from chatspec._core.packing import pack
 from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError, StoreError
 from chatspec.state._store import Entry
@@ -57,6 +58,8 @@ ROLES = {
 }
 MESSAGE_KINDS = frozenset(ROLES)
 NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE, WAIT, APPROVAL, SUMMARY, SPENT, ALIAS))
+
+_MEDIA_PARTS = ("image_url", "input_audio", "file")
 
 
 class Meta(TypedDict, total=False):
@@ -135,6 +138,23 @@ def message_entry(
     return tuple.__new__(Entry, fields)  # Twice as fast as a named tuple's own constructor.
 
 
+def external_entry(sender: object, message: object) -> Entry:
+    """Return a new entry for what another state said.
+
+    Only text and media are kept, so that no role, call or signature can cross over.
+    """
+    [given] = pack([message])
+    text = text_of(given) or refusal_of(given)
+    media = [part for part in parts_of(given) if part["type"] in _MEDIA_PARTS]
+    if not text and not media and given.get("tool_calls"):
+        raise MessageError("the message has only tool calls, and so nothing to pass on.")
+    marked = f"[EXTERNAL from {sender or 'unknown'}]: {text}"
+    if not media:
+        return message_entry({"role": "user", "content": marked}, EXTERNAL)
+    parts: list[ChatPart] = [{"type": "text", "text": marked}, *media]
+    return message_entry({"role": "user", "content": parts}, EXTERNAL)
+
+
 def result_entry(result: Result, call: str) -> Entry:
     """Return a new entry for the result of the call with that key."""
     meta: Meta = {"is_error": True} if result.is_error else {}
@@ -150,8 +170,15 @@ def note_entry(kind: str, call: str | None, meta: Meta | None = None) -> Entry:
 
 def reply_meta(message: ChatMessage, facts: ReplyFacts) -> Meta:
     """Return what is kept of a completion, with the verdict on its calls."""
-    meta = cast(Meta, {key: value for key, value in facts._asdict().items() if value is not None})
-    if withheld := withheld_calls(message, facts):
+    meta: Meta = {}
+    if facts.model is not None:
+        meta["model"] = facts.model
+    if facts.finish_reason is not None:
+        meta["finish_reason"] = facts.finish_reason
+    if facts.usage is not None:
+        meta["usage"] = facts.usage
+    withheld = withheld_calls(message, facts)
+    if withheld:
         meta["withheld"] = {str(index): reason for index, reason in withheld.items()}
     return meta
 
@@ -177,7 +204,8 @@ def passed_calls(
     A message whose role is in `asides` leaves nothing behind.
     """
     passed = []
-    caller, answered = None, list[str]()
+    caller: int | None = None  # The position of the last reply, while it has calls.
+    answered: list[str] = []
     for position, message in enumerate(messages):
         if message["role"] == "tool":
             answered.append(message["tool_call_id"])
@@ -186,8 +214,10 @@ def passed_calls(
             continue
         if caller is not None:
             calls = calls_of(messages[caller])
-            passed += [(caller, index) for index in _unanswered(calls, answered)]
-        caller, answered = position if message.get("tool_calls") else None, []
+            for index in _unanswered(calls, answered):
+                passed.append((caller, index))
+        caller = position if message.get("tool_calls") else None
+        answered = []
     return passed
 
 

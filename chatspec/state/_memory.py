@@ -43,8 +43,7 @@ class _Log:
         """The index catches up when it is used, so that an append pays nothing for it."""
         done, places = self.by_kind.get(kind, (0, []))
         new = enumerate(self.entries[done:], done)
-        if found := [seq for seq, entry in new if entry.kind == kind]:
-            places += found
+        places += [seq for seq, entry in new if entry.kind == kind]
         self.by_kind[kind] = len(self.entries), places
         return places
 

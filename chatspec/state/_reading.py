@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 from chatspec._core.ids import call_key, index_of, reply_id_of
 from chatspec._core.provider_data import data_of
-from chatspec.state._calls import Claims, closes_calls, withheld_in
+from chatspec.state._calls import Claims, Pauses, closes_calls, withheld_in
 from chatspec.state._entries import ASIDES, REPLIES, RESULT, USER, meta_of
 from chatspec.state._log import Tail
-from chatspec.state._pauses import Pauses
 from chatspec.state._store import Entry
 from chatspec.thread._repair import INTERRUPTED, CallPlace, Known, Review, review
 from chatspec.tools._withheld import not_run

@@ -22,8 +22,7 @@ from chatspec.state import _decisions as decisions
 from chatspec.state import _edits as edits
 from chatspec.state._batch import run_calls
 from chatspec.state._document import read_document, write_document
-from chatspec.state._entries import EXTERNAL, message_entry
-from chatspec.state._external import as_external
+from chatspec.state._entries import external_entry
 from chatspec.state._log import Tail
 from chatspec.state._memory import MemoryStore
 from chatspec.state._records import Record, record_of, total_usage
@@ -220,7 +219,7 @@ class State:
 
     def receive_message_from(self, other: State, message: MessageLike) -> None:
         """Append what another state said, always as a user message that is marked with its name."""
-        self._log.write(Change([message_entry(as_external(other.name, message), EXTERNAL)]))
+        self._log.write(Change([external_entry(other.name, message)]))
 
     def send_message_to(self, other: State, message: MessageLike) -> None:
         """Have another state receive a message from this one, whose own thread does not change."""

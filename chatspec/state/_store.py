@@ -14,6 +14,7 @@ ABSENT = ""
 """The version of a thread that does not exist."""
 UNBOUNDED = 2**62
 MAX_ID_CHARS = 500
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Entry(NamedTuple):
@@ -99,7 +100,8 @@ def checked_id(thread_id: object) -> str:
         raise UsageError(
             "thread_id is None. Pass the id of this conversation, or every caller would share one."
         )
-    text = str(thread_id) if type(thread_id) is int or hasattr(thread_id, "urn") else thread_id
+    is_uuid = hasattr(thread_id, "urn")  # Without importing uuid.
+    text = str(thread_id) if type(thread_id) is int or is_uuid else thread_id
     if not text or not _fits_an_id(text):
         raise UsageError(f"thread_id must be text of 1 to {MAX_ID_CHARS} characters, with no NUL.")
     return str(text)
@@ -117,7 +119,7 @@ def check_listing(prefix: str, order: Order, limit: int | None) -> None:
 def _fits_an_id(text: object) -> bool:
     if not isinstance(text, str) or len(text) > MAX_ID_CHARS:
         return False
-    return re.search("[\0\ud800-\udfff]", text) is None
+    return _UNSTORABLE.search(text) is None
 
 
 def count_messages(entries: Sequence[Entry]) -> int:

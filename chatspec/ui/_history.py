@@ -15,10 +15,9 @@ from chatspec._core.content import call_name, calls_of, parts_of, reasoning_of, 
 from chatspec._core.ids import call_key
 from chatspec.providers._media import media_in
 from chatspec.state import State
-from chatspec.state._calls import closes_calls
+from chatspec.state._calls import Pause, Pauses, closes_calls
 from chatspec.state._entries import REPLIES, RESULT, USER, meta_of
 from chatspec.state._log import Tail
-from chatspec.state._pauses import Pause, Pauses
 from chatspec.state._state import thread_of
 from chatspec.state._store import Entry
 from chatspec.ui._calls import TOOL_FAILED, input_of, output_of
