@@ -1,4 +1,9 @@
-"""Data from a provider or its SDK, which nobody has validated."""
+"""Data from a provider or its SDK, which nobody has validated.
+
+Readers index such data as if it were sound, inside `with at(...)`. That turns whatever goes wrong
+into a `MessageError` with a path, so sound data pays for no checks. What a reader builds from it is
+validated afterwards, as any message is.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +17,9 @@ from pydantic_core import to_jsonable_python
 from chatspec._core.json_data import Json, NoJSONForm, copy_json, describe, dump_sdk
 from chatspec.errors import ChatSpecError, LocatedError, MessageError
 
+_BAD_VALUES = (TypeError, AttributeError, IndexError, ValueError, OverflowError)
+_NEVER_NULL = frozenset(("status", "created_by", "caller", "async_", "text", "citations"))
+
 
 class at:  # Reads as `with at("messages", 3):`.
     """Gives a place to any fault in the data that is read within."""
@@ -23,6 +31,8 @@ class at:  # Reads as `with at("messages", 3):`.
         return None
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
         if isinstance(error, LocatedError):
             error.under(*self._steps)
         elif isinstance(error, KeyError):
@@ -31,16 +41,13 @@ class at:  # Reads as `with at("messages", 3):`.
             raise MessageError(f"a value has the wrong type ({error}).", *self._steps) from error
 
 
-_NEVER_NULL = ("status", "created_by", "caller", "async_", "text", "citations")
-_BAD_VALUES = (TypeError, AttributeError, IndexError, ValueError, OverflowError)
-
-
-def plain(value: Any) -> Json:
+def plain(value: object) -> Json:
     """Return a dict or an SDK object as JSON data that the caller owns."""
     try:
-        data = (
-            dump_sdk(value, keep_nulls=True) if hasattr(value, "model_dump") else copy_json(value)
-        )
+        if hasattr(value, "model_dump"):
+            data = dump_sdk(value, keep_nulls=True)
+        else:
+            data = copy_json(value)
     except NoJSONForm as error:
         if not isinstance(error.value, datetime):  # As an SDK's model_dump() leaves them.
             raise
@@ -53,11 +60,12 @@ def plain(value: Any) -> Json:
 def listed(holder: Json, key: str) -> list[Any]:
     """Return a list that must be there."""
     value = holder.get(key)
-    if not isinstance(value, list):
-        reason = f"expected a list; got {describe(value)}."
-        error = holder.get("error")
-        raise MessageError(f"{reason} The server said: {error}" if error else reason, key)
-    return value
+    if isinstance(value, list):
+        return value
+    reason = f"expected a list; got {describe(value)}."
+    if holder.get("error"):
+        reason += f" The server said: {holder['error']}"
+    raise MessageError(reason, key)
 
 
 def without_nulls(data: Mapping[str, object]) -> Json:
@@ -70,15 +78,21 @@ def other_keys(data: Mapping[str, object], *taken: str) -> Json:
     return {key: value for key, value in data.items() if key not in taken and value is not None}
 
 
+def only_keys(data: Mapping[str, object], *wanted: str) -> Json:
+    """Return those of the `wanted` keys that have a value."""
+    return {key: data[key] for key in wanted if data.get(key) is not None}
+
+
 def undumped(block: Json) -> Json:
     """Undo what an SDK's `model_dump()` adds to a block, which its own API would refuse."""
     cleaned = {}
     for key, value in block.items():
-        if value is not None or key not in _NEVER_NULL:
-            is_escaped = key.endswith("_") and iskeyword(key[:-1])  # As `async_` and `from_` are.
-            cleaned[key[:-1] if is_escaped else key] = value
-    if isinstance(cleaned.get("tools"), list):
-        cleaned["tools"] = [
-            undumped(one) if isinstance(one, dict) else one for one in block["tools"]
-        ]
+        if value is None and key in _NEVER_NULL:
+            continue
+        if key.endswith("_") and iskeyword(key[:-1]):  # As `async_` and `from_` are.
+            key = key[:-1]
+        cleaned[key] = value
+    tools = cleaned.get("tools")
+    if isinstance(tools, list):
+        cleaned["tools"] = [undumped(tool) if isinstance(tool, dict) else tool for tool in tools]
     return cleaned
