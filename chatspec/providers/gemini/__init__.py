@@ -8,7 +8,7 @@ from typing import Any
 
 from chatspec._core.json_data import Json
 from chatspec.providers._format import Format
-from chatspec.providers._raw import other_keys, without_nulls
+from chatspec.providers._raw import only_keys, other_keys, without_nulls
 from chatspec.providers._rules import Rules
 from chatspec.providers.gemini._events import GeminiEvents
 from chatspec.providers.gemini._reader import read_reply, read_request
@@ -28,19 +28,21 @@ _DIALECT = Dialect(
 
 def to_sdk(body: Json, **config: Any) -> dict[str, Any]:
     """Return a REST body as the `contents` and `config` of `client.models.generate_content`."""
-    own = other_keys(body, "contents", "generationConfig") | body.get("generationConfig", {})
-    return without_nulls({"contents": body["contents"], "config": own | config or None})
+    merged = other_keys(body, "contents", "generationConfig")
+    merged |= body.get("generationConfig", {}) | config
+    if not merged:
+        return {"contents": body["contents"]}
+    return {"contents": body["contents"], "config": merged}
 
 
-def _call(create: Callable[..., Any], body: Json, params: Json) -> Callable[[], Any]:
-    if params.get("stream"):  # The SDK streams through a sibling method.
-        create = getattr(getattr(create, "__self__", None), "generate_content_stream", create)
-    config = without_nulls(dict(params.get("config") or {})) | other_keys(
-        params, "model", "stream", "config"
-    )
-    return partial(
-        create, **without_nulls({"model": params.get("model")}), **to_sdk(body, **config)
-    )
+def _call(create: Callable[..., object], body: Json, params: Json) -> Callable[[], object]:
+    """The SDK takes every param but the model inside its `config`."""
+    if params.get("stream"):  # It streams through a sibling method.
+        models = getattr(create, "__self__", None)
+        create = getattr(models, "generate_content_stream", create)
+    config = without_nulls(dict(params.get("config") or {}))
+    config |= other_keys(params, "model", "stream", "config")
+    return partial(create, **only_keys(params, "model"), **to_sdk(body, **config))
 
 
 FORMAT = Format(
@@ -57,9 +59,9 @@ FORMAT = Format(
         max_bytes=20_000_000,
         overheads=Overheads(request=30, tools=60, signatures_of="gemini"),
     ),
-    read_request,
-    GeminiEvents,
-    _call,
+    read_request=read_request,
+    events=GeminiEvents,
+    call=_call,
     title="Gemini",
     turns_key="contents",
     to_data=in_rest_spelling,

@@ -1,49 +1,80 @@
-"""Gemini data in the one spelling that we read: the REST API's."""
+"""Gemini's other spellings, turned into the ones that we read.
+
+The SDK has snake_case keys and bytes where the REST API has camelCase and base64. A schema may be
+in a subset of OpenAPI, where we use JSON Schema.
+"""
 
 from __future__ import annotations
 
 import base64
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
-from chatspec._core.json_data import MAX_DEPTH, Json, copy_json
+from chatspec._core.json_data import MAX_DEPTH, Json, copy_json, copy_of
 from chatspec.providers._raw import plain
 from chatspec.schema._walk import Place, Walker, children_of
 
 _USERS_OWN = {"args", "response", "partMetadata", "labels", "default", "example"}
+_KEYED_BY_NAME = ("properties", "defs")
 _SDK_ONLY = {"parsed", "sdkHttpResponse", "automaticFunctionCallingHistory"}
 
 
-def in_rest_spelling(value: Any) -> Json:
+class SchemaKeys(NamedTuple):
+    """The two keys under which one schema may be given."""
+
+    openapi: str
+    json_schema: str
+
+
+TOOL_SCHEMA = SchemaKeys("parameters", "parametersJsonSchema")
+FORMAT_SCHEMA = SchemaKeys("responseSchema", "responseJsonSchema")
+
+
+def in_rest_spelling(value: object) -> Json:
     """Return a copy with camelCase keys, base64 for bytes, and no nulls."""
-    return plain(_respell(value, MAX_DEPTH, False))
+    return plain(_respell(value, MAX_DEPTH))
 
 
 @lru_cache(maxsize=1024)
 def _camel(key: str) -> str:
+    if key.startswith("_"):
+        return key
     first, *others = key.split("_")
-    return first + "".join(word.capitalize() for word in others) if first else key
+    return first + "".join(word.capitalize() for word in others)
 
 
-def _respell(value: Any, room: int, keys_are_names: bool) -> Any:
+def _respell(value: object, room: int, keys_are_names: bool = False) -> object:
     if type(value) is str:
         return value
     if hasattr(value, "model_dump"):
         value = value.model_dump(exclude_none=True, exclude={"parsed"}, warnings=False)
-    if isinstance(value, (Mapping, list, tuple)) and not room:
-        return copy_json([], 0)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if not isinstance(value, (dict, list, tuple, Mapping)):
+        return value
+    if not room:
+        return copy_json([], room)  # Raises the error for data that is nested too deeply.
     if isinstance(value, (list, tuple)):
-        return [_respell(item, room - 1, False) for item in value]
-    if not isinstance(value, Mapping):
-        return base64.b64encode(value).decode() if isinstance(value, bytes) else value
-    spelt = {}
-    for key, item in value.items():
-        if keys_are_names or not isinstance(key, str):
-            spelt[key] = _respell(item, room - 1, False)
-        elif item is not None and (key := _camel(key)) not in _SDK_ONLY:
-            as_is = key in _USERS_OWN or key.endswith("JsonSchema")
-            spelt[key] = item if as_is else _respell(item, room - 1, key in ("properties", "defs"))
+        return [_respell(item, room - 1) for item in value]
+    if keys_are_names:
+        return {name: _respell(item, room - 1) for name, item in value.items()}
+    return _respell_fields(value, room)
+
+
+def _respell_fields(fields: Mapping[object, object], room: int) -> dict[object, object]:
+    spelt: dict[object, object] = {}
+    for key, item in fields.items():
+        if not isinstance(key, str):  # Left for `plain` to refuse, with its path.
+            spelt[key] = item
+            continue
+        key = _camel(key)
+        if item is None or key in _SDK_ONLY:
+            continue
+        if key in _USERS_OWN or key.endswith("JsonSchema"):
+            spelt[key] = item
+        else:
+            spelt[key] = _respell(item, room - 1, key in _KEYED_BY_NAME)
     return spelt
 
 
@@ -52,7 +83,8 @@ class _FromOpenAPI(Walker):
         node.pop("propertyOrdering", None)
         if isinstance(node.get("type"), str):
             kind = node["type"].lower()
-            node["type"] = [kind, "null"] if node.pop("nullable", None) else kind
+            is_nullable = node.pop("nullable", None)
+            node["type"] = [kind, "null"] if is_nullable else kind
         for key in ("minItems", "maxItems", "minLength", "maxLength"):
             if isinstance(node.get(key), str):  # The API writes 64-bit integers as strings.
                 node[key] = int(node[key])
@@ -66,7 +98,7 @@ def to_json_schema(openapi: Json) -> Json:
 
 def _with_json_refs(openapi: Json) -> Json:
     """Gemini spells `$ref` and `$defs` without their dollar signs."""
-    root: Json = copy_json(openapi)
+    root = copy_of(openapi)
     if isinstance(root.get("defs"), dict):
         root["$defs"] = root.pop("defs")
     waiting = [root]

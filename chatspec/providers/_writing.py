@@ -1,0 +1,26 @@
+"""What the writers share.
+
+A writer builds TypedDicts that name only the keys that it touches. What a reader stored came from
+the same API, so it goes back under those types with its other keys, and is not checked again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeVar, cast
+
+from chatspec._core.chat import ChatPart
+
+Written = TypeVar("Written", bound=Mapping[str, object])
+
+
+def with_extra(written: Written, extra: Mapping[str, object] | None) -> Written:
+    """Return a wire object with the native keys that were stored for it, if there are any."""
+    if not extra:
+        return written
+    return cast(Written, {**written, **extra})
+
+
+def words_of(part: ChatPart) -> str:
+    """Return the words of a reply's text or refusal part."""
+    return part["text"] if part["type"] == "text" else part["refusal"]
