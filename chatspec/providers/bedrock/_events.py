@@ -11,7 +11,8 @@ from chatspec._core.content import parse_object
 from chatspec._core.json_data import Json
 from chatspec.providers._events import Events
 from chatspec.providers._raw import other_keys, without_nulls
-from chatspec.providers.bedrock._reader import is_server_run, with_base64
+from chatspec.providers.bedrock._reader import is_server_run
+from chatspec.providers.bedrock._sdk import with_base64
 from chatspec.stream._fields import checked_index
 
 

@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Mapping
-from typing import Any
 
-from chatspec._core.json_data import MAX_DEPTH, Json, decode, encode
-from chatspec._core.provider_data import attach
-from chatspec.providers._raw import at, listed, other_keys, plain
+from chatspec._core.chat import ChatMessage, ChatPart, Role
+from chatspec._core.json_data import Json, decode, encode
+from chatspec._core.provider_data import ProviderData, attach
+from chatspec.providers._raw import at, listed, other_keys
 from chatspec.providers._reading import (
+    ChatOption,
     function_tool,
     inline_part,
     keywords,
     named_choice,
     native,
+    native_part,
     schema_format,
     simplest,
+    text_part,
+    tool_message,
 )
-from chatspec.providers._replies import Reply, StopReasons, Thread, completion, usage
+from chatspec.providers._replies import (
+    ReadCompletion,
+    Reply,
+    StopReasons,
+    Thread,
+    completion,
+    usage,
+)
 from chatspec.providers.bedrock._media import MEDIA_TYPES
+from chatspec.types import Usage
 
 _PROVIDER = "bedrock"
 _STOP_REASONS = StopReasons(
     _PROVIDER,
-    {
+    in_chat={
         "end_turn": "stop",
         "stop_sequence": "stop",
         "tool_use": "tool_calls",
@@ -37,27 +48,13 @@ _STOP_REASONS = StopReasons(
 )
 
 
-def with_base64(value: Any) -> Json:
-    """Return boto3's data, or the REST API's, as the REST API's."""
-    return plain(_encoded(value, MAX_DEPTH))
-
-
-def _encoded(value: Any, room: int) -> Any:
-    if isinstance(value, (bytes, bytearray)):
-        return base64.b64encode(value).decode()
-    if room and isinstance(value, Mapping):
-        return {key: _encoded(item, room - 1) for key, item in value.items()}
-    if room and isinstance(value, list):
-        return [_encoded(item, room - 1) for item in value]
-    return value
-
-
-def is_server_run(use: Json) -> bool:
+def is_server_run(use: Mapping[str, object]) -> bool:
     """Tell a call that the server has made itself."""
     return use.get("type") == "server_tool_use"
 
 
 def read_request(body: Json) -> Json:
+    """Return the keyword arguments of `to_request` for a body."""
     thread = Thread(_PROVIDER)
     if body.get("system"):
         with at("system"):
@@ -77,14 +74,14 @@ def read_request(body: Json) -> Json:
     )
 
 
-def _tool(tool: Json) -> Json:
+def _tool(tool: Json) -> ChatOption:
     if "toolSpec" not in tool:
         return native(_PROVIDER, tool)
     spec = tool["toolSpec"]
     return function_tool(_PROVIDER, spec, spec["inputSchema"]["json"], "inputSchema")
 
 
-def _choice(chosen: Json | None) -> Any:
+def _choice(chosen: Json | None) -> str | ChatOption | None:
     if not chosen:
         return None
     if "tool" in chosen:
@@ -92,39 +89,43 @@ def _choice(chosen: Json | None) -> Any:
     return "required" if "any" in chosen else "auto"
 
 
-def _format(config: Json) -> Json | None:
+def _format(config: Json) -> ChatOption | None:
     if "textFormat" not in config:
         return None
     given = config["textFormat"]["structure"]["jsonSchema"]
     return schema_format(_PROVIDER, {**given, "schema": decode(given["schema"]), "strict": True})
 
 
-def _user_messages(role: str, blocks: list[Json]) -> list[Json]:
-    messages: list[Json] = []
+def _user_messages(role: Role, blocks: list[Json]) -> list[ChatMessage]:
+    results: list[ChatMessage] = []
     others: list[Json] = []
     for block in blocks:
+        follows_a_result = bool(results) and not others
         if "toolResult" in block:
-            messages.append(_result(block["toolResult"]))
-        elif "cachePoint" in block and messages and not others:
-            attach(messages[-1], _PROVIDER, {"cache_point": block["cachePoint"]})
+            results.append(_result(block["toolResult"]))
+        elif "cachePoint" in block and follows_a_result:
+            attach(results[-1], _PROVIDER, {"cache_point": block["cachePoint"]})
         else:
             others.append(block)
-    if others or not messages:
-        said = {"role": role, "content": simplest(_parts(others))}
-        messages.append(attach(said, _PROVIDER, {"joined": bool(messages)}))
-    return messages
+    if results and not others:
+        return results
+    said: ChatMessage = {"role": role, "content": simplest(_parts(others))}
+    return [*results, attach(said, _PROVIDER, {"joined": bool(results)})]
 
 
-def _result(given: Json) -> Json:
+def _result(given: Json) -> ChatMessage:
     content = simplest(_parts(given.get("content") or []))
-    message = {"role": "tool", "tool_call_id": given["toolUseId"], "content": content}
-    extra = other_keys(given, "toolUseId", "content")
-    has_failed, has_media = given.get("status") == "error", isinstance(content, list)
-    return attach(message, _PROVIDER, {"extra": extra, "is_error": has_failed, "own": has_media})
+    data: ProviderData = {
+        "extra": other_keys(given, "toolUseId", "content"),
+        "is_error": given.get("status") == "error",
+        "own": isinstance(content, list),  # So that its media stay in it.
+    }
+    return attach(tool_message(given["toolUseId"], content), _PROVIDER, data)
 
 
-def _parts(blocks: list[Json]) -> list[Json]:
-    parts: list[Json] = []
+def _parts(blocks: list[Json]) -> list[ChatPart]:
+    """A cache point is a block after what it marks. In Chat, the mark is on the part."""
+    parts: list[ChatPart] = []
     for block in blocks:
         if "cachePoint" in block and parts and parts[-1]["type"] != "native":
             parts[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}
@@ -134,20 +135,20 @@ def _parts(blocks: list[Json]) -> list[Json]:
     return parts
 
 
-def _part(block: Json) -> Json:
+def _part(block: Json) -> ChatPart:
     if "text" in block:
-        return {"type": "text", "text": block["text"]}
+        return text_part(block["text"])
     if "json" in block:
-        part = {"type": "text", "text": encode(block["json"]).decode()}
-        return attach(part, _PROVIDER, {"object": True})
+        return attach(text_part(encode(block["json"]).decode()), _PROVIDER, {"object": True})
     for kind in block.keys() & MEDIA_TYPES.keys():
         body = block[kind]
-        media_type, data = MEDIA_TYPES[kind].get(body.get("format")), body["source"].get("bytes")
+        media_type = MEDIA_TYPES[kind].get(body.get("format"))
+        data = body["source"].get("bytes")
         if media_type and isinstance(data, str):
             part = inline_part(media_type, data, body.get("name"))
             extra = other_keys(body, "format", "name", "source")
             return attach(part, _PROVIDER, {"extra": extra, "media_type": media_type})
-    return native(_PROVIDER, block)
+    return native_part(_PROVIDER, block)
 
 
 def _read_blocks(blocks: list[Json], reply: Reply) -> None:
@@ -163,7 +164,8 @@ def _read_blocks(blocks: list[Json], reply: Reply) -> None:
         else:
             if "toolUse" in block:
                 reply.set_apart()
-            reply.block(block, is_content=not block.keys().isdisjoint(MEDIA_TYPES))
+            is_media = not block.keys().isdisjoint(MEDIA_TYPES)
+            reply.block(block, is_content=is_media)
 
 
 def _read_cited(cited: Json, reply: Reply) -> None:
@@ -171,22 +173,26 @@ def _read_cited(cited: Json, reply: Reply) -> None:
     citations = cited.get("citations") or []
     start = reply.text(text, extra={"citations": citations})
     for citation in citations:
-        if url := citation.get("location", {}).get("web", {}).get("url"):
+        url = citation.get("location", {}).get("web", {}).get("url")
+        if url:
             reply.cite(url, citation.get("title"), start, reply.length)
 
 
-def read_reply(response: Json) -> Json:
+def read_reply(response: Json) -> ReadCompletion:
+    """Return a response as a Chat completion."""
     reply = Reply(_PROVIDER)
     with at("output", "message"):
         _read_blocks(listed(response["output"]["message"], "content"), reply)
-    counts = response.get("usage") or {}
-    cached, written = counts.get("cacheReadInputTokens"), counts.get("cacheWriteInputTokens")
-    prompt = [counts.get("inputTokens"), cached, written]
     extra = other_keys(response, "output", "stopReason", "ResponseMetadata")
     return completion(
         [_STOP_REASONS.choice(reply, response.get("stopReason"))],
-        response.get("ResponseMetadata", {}).get("RequestId"),
-        None,
-        usage=usage(prompt, [counts.get("outputTokens")], cached=cached, written=written),
-        provider_data={"provider": _PROVIDER, "extra": extra},
+        reply_id=response.get("ResponseMetadata", {}).get("RequestId"),
+        used=_usage(response.get("usage") or {}),
+        data={"provider": _PROVIDER, "extra": extra},
     )
+
+
+def _usage(counts: Json) -> Usage | None:
+    cached, written = counts.get("cacheReadInputTokens"), counts.get("cacheWriteInputTokens")
+    prompt = [counts.get("inputTokens"), cached, written]
+    return usage(prompt, [counts.get("outputTokens")], cached=cached, written=written)

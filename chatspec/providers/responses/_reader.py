@@ -277,11 +277,11 @@ def read_reply(response: Json) -> Json:
         only["logprobs"] = {"content": logprobs}
     return completion(
         [only],
-        response.get("id"),
-        response.get("model"),
+        reply_id=response.get("id"),
+        model=response.get("model"),
         created=int(response.get("created_at") or 0),
-        usage=_usage(response["usage"]) if response.get("usage") else None,
-        provider_data={
+        used=_usage(response["usage"]) if response.get("usage") else None,
+        data={
             "provider": _PROVIDER,
             "extra": without_nulls({key: response.get(key) for key in ("error", "usage")}),
         },
