@@ -25,8 +25,8 @@ FORMAT = Format(
         max_bytes=50_000_000,
         overheads=Overheads(request=80, tools=80),
     ),
-    read_request,
-    ResponsesEvents,
+    read_request=read_request,
+    events=ResponsesEvents,
     title="Responses",
     turns_key="input",
 )
