@@ -33,10 +33,12 @@ class Run(list[Message], Generic[T]):
 
     def __init__(self, messages: Iterable[Message] = (), state: State | None = None) -> None:
         super().__init__(messages)
-        self.usage, self.finish_reason, self.pending = no_usage(), None, []
+        self.usage = no_usage()
+        self.finish_reason = None
+        self.pending = []
         self.state = state or State()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A store cannot be copied or pickled, so a copy has an empty thread."""
         facts = {name: value for name, value in vars(self).items() if name != "state"}
         return type(self), (list(self),), facts
@@ -185,7 +187,7 @@ def merge_streams(*streams: AsyncIterable[T] | Iterable[T]) -> AsyncGenerator[T,
     return ASYNC.merge([_owned(stream) for stream in streams])
 
 
-async def _owned(stream: Any) -> AsyncGenerator[Any, None]:
+async def _owned(stream: AsyncIterable[T] | Iterable[T]) -> AsyncGenerator[T, None]:
     try:
         async for event in ASYNC.iterate(stream):
             yield event

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from chatspec.errors import UsageError
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 
 class _MissingExtra(UsageError, ImportError):
@@ -23,7 +26,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 @lru_cache(maxsize=128)
-def _compiled(source: str) -> Any:
+def _compiled(source: str) -> Template:
     from jinja2 import StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -34,7 +37,7 @@ def _compiled(source: str) -> Any:
     return sandbox.from_string(source)
 
 
-def render_prompt(template: str | os.PathLike[str], /, **values: Any) -> str:
+def render_prompt(template: str | os.PathLike[str], /, **values: object) -> str:
     """Render template text, or the file at a `Path`, in Jinja's sandbox.
 
     A missing variable is an error. Values are text, and are never rendered again.
@@ -44,8 +47,9 @@ def render_prompt(template: str | os.PathLike[str], /, **values: Any) -> str:
     except ImportError:
         raise _MissingExtra("Templates need the `templates` extra: pip install jinja2") from None
     is_text = isinstance(template, str)
+    source = str(template) if is_text else read_text(template)
     try:
-        return str(_compiled(str(template) if is_text else read_text(template)).render(values))
+        return _compiled(source).render(values)
     except (TemplateError, TypeError) as error:
         line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
         raise UsageError(f"{'The template' if is_text else template}{line}: {error}") from error
