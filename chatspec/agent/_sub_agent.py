@@ -2,39 +2,41 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from chatspec._core.drivers import BLOCKING, Driver, finish
 from chatspec._core.native import OUT_OF_TOKENS
+from chatspec.agent._loop import Loop
 from chatspec.errors import ToolError, UsageError
 from chatspec.schema import Injected
-from chatspec.tools import Tool
-from chatspec.tools._definitions import legal_name
+from chatspec.tools import Tool, Toolbox
 from chatspec.tools._runnable import Invocation
 from chatspec.tools._tool import ToolOptions, runnable_of, with_delegate
-from chatspec.tools._toolbox import as_toolbox
-
-if TYPE_CHECKING:
-    from chatspec.agent._agent import Agent
+from chatspec.types import Usage
 
 
-def as_tool(agent: Agent, options: ToolOptions) -> Tool[..., str]:
-    """Return a tool that runs the agent on a new thread, with its caller's context."""
-    name = options.get("name") or (agent.name and legal_name(agent.name))
-    if not name:
-        raise UsageError("This agent has no name. Give it one, or pass as_tool(name=...).")
-    for own in as_toolbox(agent.tools):
-        if runnable_of(own).may_wait:
+class _LoopMaker(Protocol):
+    def __call__(self, driver: Driver, usage: Usage | None, /, *, context: object) -> Loop: ...
+
+
+def require_no_waiting(toolbox: Toolbox) -> None:
+    """Refuse a sub-agent that has a tool whose calls may wait."""
+    for tool in toolbox:
+        if runnable_of(tool).may_wait:
             raise UsageError(
-                f"A sub-agent's thread is not kept, so {own.name} would have nowhere to wait. "
+                f"A sub-agent's thread is not kept, so {tool.name} would have nowhere to wait. "
                 "Give that tool to the caller, or pass as_tool(approval=True)."
             )
 
+
+def delegating_tool(new_loop: _LoopMaker, options: ToolOptions) -> Tool[..., str]:
+    """Return a tool that runs an agent on a new thread, with its caller's context."""
+
     async def delegate(driver: Driver, invocation: Invocation) -> str:
-        task, settings = invocation.values["task"], {"context": invocation.context}
-        run = await agent._loop(driver, settings, invocation.usage).complete(task)
+        loop = new_loop(driver, invocation.usage, context=invocation.context)
+        run = await loop.complete(invocation.values["task"])
         if run.finish_reason in OUT_OF_TOKENS:
-            raise ToolError(f"{name}'s answer was cut off. It began: {run.text}")
+            raise ToolError(f"{options['name']}'s answer was cut off. It began: {run.text}")
         return run.text
 
     def ask(task: str, context: Injected[Any] = None) -> str:
@@ -45,7 +47,5 @@ def as_tool(agent: Agent, options: ToolOptions) -> Tool[..., str]:
         """
         return finish(delegate(BLOCKING, Invocation({"task": task}, context, None)))
 
-    description = options.get("description") or agent.description
-    named: ToolOptions = {**options, "name": name, "description": description}
-    made: Tool[..., str] = Tool(ask, **named)
+    made: Tool[..., str] = Tool(ask, **options)
     return with_delegate(made, delegate)

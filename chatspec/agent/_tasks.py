@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from chatspec._core.drivers import ASYNC, BLOCKING, Driver, finish
-from chatspec.agent._agent import Agent, run_with
-from chatspec.agent._policy import CORRECTION_MARK
+from chatspec._core.json_data import Json
+from chatspec.agent._agent import Agent, loop_of
+from chatspec.agent._events import Run
+from chatspec.agent._replies import CORRECTION_MARK
 from chatspec.agent._templates import render_prompt
 from chatspec.errors import UsageError, VotingError
 from chatspec.state import State
@@ -68,7 +70,7 @@ def run_task(
     agent: Agent,
     template: str | os.PathLike[str],
     response_model: type[T],
-    values: Mapping[str, Any] | None = None,
+    values: Mapping[str, object] | None = None,
     *,
     voting: Voting | None = None,
     **options: Any,
@@ -78,57 +80,89 @@ def run_task(
     `options` go to `Agent.run`. If no attempt passes, `VotingError` has the last objections.
     """
     prompt = render_prompt(template, **values or {})
-    return cast(T, finish(_task(BLOCKING, agent, prompt, response_model, voting, options)))
+    return finish(_task(BLOCKING, agent, prompt, response_model, voting, options))
 
 
 async def arun_task(
     agent: Agent,
     template: str | os.PathLike[str],
     response_model: type[T],
-    values: Mapping[str, Any] | None = None,
+    values: Mapping[str, object] | None = None,
     *,
     voting: Voting | None = None,
     **options: Any,
 ) -> T:
     """Like `run_task`, judging the issues concurrently."""
     prompt = render_prompt(template, **values or {})
-    return cast(T, await _task(ASYNC, agent, prompt, response_model, voting, options))
+    return await _task(ASYNC, agent, prompt, response_model, voting, options)
 
 
 async def _task(
     driver: Driver,
     agent: Agent,
     prompt: str,
-    answer_type: Any,
+    answer_type: type[T],
     voting: Voting | None,
-    options: dict[str, Any],
-) -> Any:
-    voting, said = voting or Voting(()), prompt
-    state = State() if options.get("state") is None else options["state"]
-    judging = {key: options[key] for key in options if key not in ("state", "tool_choice")}
-    judging |= {"tools": (), "format": Verdict}
-
-    async def judge(issue: str, answer: str) -> AsyncGenerator[tuple[str, str], None]:
-        question = (
-            f"Judge an answer against one requirement.\n\n<task>\n{prompt}\n</task>\n\n"
-            f"<answer>\n{answer}\n</answer>\n\n<requirement>\n{issue}\n</requirement>"
-        )
-        lead, left, reasons = 0, voting.count, []
-        while lead - left < voting.required_ahead <= lead + left:
-            verdict = (await run_with(agent, driver, question, **judging)).formatted
-            lead, left = lead + (1 if verdict.passed else -1), left - 1
-            reasons += [] if verdict.passed else [verdict.reason]
-        if lead + left < voting.required_ahead:
-            yield issue, " ".join(dict.fromkeys(reasons))
-
+    options: Json,
+) -> T:
+    voting = voting or Voting(())
+    state = options.get("state") or State()
     answering = {**options, "state": state, "format": answer_type}
+    jury = _Jury(driver, agent, prompt, voting, options)
+    request = prompt
     for attempt in range(voting.max_retries + 1):
-        run = await run_with(agent, driver, said, is_correction=attempt > 0, **answering)
-        judges = [judge(issue, run.text) for issue in voting.issues]
-        failed = {issue: reason async for issue, reason in driver.merge(judges)}
-        if not failed:
+        loop = loop_of(agent, driver, **answering)
+        run: Run[T] = await loop.complete(request, is_correction=attempt > 0)
+        objections = await jury.objections_to(run.text)
+        if not objections:
             return run.formatted
-        objections = [f"{issue}: {failed[issue]}" for issue in voting.issues if issue in failed]
-        said = "\n- ".join([f"{CORRECTION_MARK}Give a new answer that mends this:", *objections])
+        request = "\n- ".join([f"{CORRECTION_MARK}Give a new answer that mends this:", *objections])
     summary = f"No answer passed in {voting.max_retries + 1} attempts. {'; '.join(objections)}"
     raise VotingError(summary, run.text, objections)
+
+
+class _Failure(NamedTuple):
+    issue: str
+    reasons: str
+
+
+class _Jury:
+    """Has an agent judge the answers to one prompt, each vote on a new thread with no tools."""
+
+    def __init__(
+        self, driver: Driver, agent: Agent, prompt: str, voting: Voting, options: Json
+    ) -> None:
+        self._driver = driver
+        self._agent = agent
+        self._prompt = prompt
+        self._voting = voting
+        self._options = {**options, "state": None, "tools": (), "format": Verdict}
+        self._options.pop("tool_choice", None)
+
+    async def objections_to(self, answer: str) -> list[str]:
+        """Return each issue that fails, with the reasons given."""
+        issues = self._voting.issues
+        ballots = [self._vote_on(issue, answer) for issue in issues]
+        failed = {issue: reasons async for issue, reasons in self._driver.merge(ballots)}
+        return [f"{issue}: {failed[issue]}" for issue in issues if issue in failed]
+
+    async def _vote_on(self, issue: str, answer: str) -> AsyncGenerator[_Failure, None]:
+        """Vote until the outcome is settled. It is a generator so that the driver can merge it."""
+        question = (
+            f"Judge an answer against one requirement.\n\n<task>\n{self._prompt}\n</task>\n\n"
+            f"<answer>\n{answer}\n</answer>\n\n<requirement>\n{issue}\n</requirement>"
+        )
+        lead = 0
+        reasons = []
+        for votes_left in reversed(range(self._voting.count)):
+            run = await loop_of(self._agent, self._driver, **self._options).complete(question)
+            if run.formatted.passed:
+                lead += 1
+            else:
+                lead -= 1
+                reasons.append(run.formatted.reason)
+            if lead - votes_left >= self._voting.required_ahead:
+                return
+            if lead + votes_left < self._voting.required_ahead:
+                yield _Failure(issue, " ".join(dict.fromkeys(reasons)))
+                return

@@ -131,10 +131,11 @@ def message_entry(
     *,
     call: str | None = None,
     meta: Meta | None = None,
+    entry_id: str | None = None,
 ) -> Entry:
     """Return a new entry for a packed message."""
     text = encode(message).decode()
-    fields = new_id(), kind or kind_of(message), now(), text, call, encode_meta(meta)
+    fields = entry_id or new_id(), kind or kind_of(message), now(), text, call, encode_meta(meta)
     return tuple.__new__(Entry, fields)  # Twice as fast as a named tuple's own constructor.
 
 

@@ -212,7 +212,8 @@ class Session:
     def add_reply(
         self,
         reply_id: str,
-        completion: ChatCompletion,
+        message: ChatMessage,
+        facts: ReplyFacts,
         withheld: Mapping[int, Result],
         *,
         goes_on: bool,
@@ -222,14 +223,12 @@ class Session:
 
         Return the results of its withheld calls, with their record ids.
         """
-        choice = only_choice(completion)
-        message = choice["message"]
         self._binder.bind([message])
         kind = kind_of(message)
         if kind == ANSWER and (goes_on or correction is not None):
             kind = REPLY
-        meta = reply_meta(message, facts_of(completion, choice))
-        entries = [message_entry(message, kind, meta=meta)._replace(id=reply_id)]
+        meta = reply_meta(message, facts)
+        entries = [message_entry(message, kind, meta=meta, entry_id=reply_id)]
         stored = {}
         for index, result in withheld.items():
             entries.append(result_entry(result, call_key(reply_id, index)))
