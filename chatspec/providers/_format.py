@@ -17,7 +17,7 @@ from chatspec._core.json_data import Json
 from chatspec._core.packing import MessagesLike, pack
 from chatspec._core.provider_data import Binding
 from chatspec.errors import ConversionError, UsageError
-from chatspec.providers._events import Events
+from chatspec.providers._events import EventParser, Events
 from chatspec.providers._raw import at, plain
 from chatspec.providers._replies import as_completion
 from chatspec.providers._request import Request
@@ -186,9 +186,8 @@ def read_stream(format: Format, events: object, read: Callable[[Json], Completio
     """Return a stream's Chat chunks. `read` turns the response that they add up to into Chat's."""
     if format.events is None:
         raise UsageError(f"The format {format.name!r} has no events, so it cannot stream.")
-    reader = format.events()
-    reader.open(format.title or format.name, read)
-    return pipe(format.stream_in(events), reader)
+    parser = EventParser(format.events(), format.title or format.name, read)
+    return pipe(format.stream_in(events), parser)
 
 
 class Model:

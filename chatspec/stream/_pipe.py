@@ -3,38 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 from chatspec.errors import UsageError
 
+Output = TypeVar("Output", covariant=True)
 
-class Parser(Protocol):
+
+class Parser(Protocol[Output]):
     """Takes items in, and gives items out."""
 
     is_done: bool
+    """It has seen the end of the stream, so the source is read no further."""
 
-    def feed(self, item: Any) -> Iterable[Any]: ...
-    def end(self) -> Iterable[Any]: ...
+    def feed(self, items: Iterable[object]) -> Iterator[Output]:
+        """Yield the output of each item before taking the next, and return once `is_done`."""
+
+    def end(self) -> Iterable[Output]:
+        """Return what is left when the source has run out."""
 
 
-def pipe(source: Any, parser: Parser) -> Any:
+def pipe(source: object, parser: Parser[Output]) -> Iterator[Output] | AsyncIterator[Output]:
     """Return a lazy iterator over the parser's output, async if the source is."""
-    if isinstance(source, Mapping) or not isinstance(source, (Iterable, AsyncIterable)):
-        raise UsageError(f"expected a stream; got {type(source).__name__}.")
-    return _pipe(source, parser) if isinstance(source, Iterable) else _apipe(source, parser)
+    if isinstance(source, Iterable) and not isinstance(source, Mapping):
+        return _pipe(source, parser)
+    if isinstance(source, AsyncIterable):
+        return _apipe(source, parser)
+    raise UsageError(f"expected a stream; got {type(source).__name__}.")
 
 
-def _pipe(source: Any, parser: Parser) -> Iterator[Any]:
-    for item in source:
-        yield from parser.feed(item)
-        if parser.is_done:
-            return
-    yield from parser.end()
+def _pipe(source: Iterable[object], parser: Parser[Output]) -> Iterator[Output]:
+    yield from parser.feed(source)
+    if not parser.is_done:
+        yield from parser.end()
 
 
-async def _apipe(source: Any, parser: Parser) -> AsyncIterator[Any]:
+async def _apipe(source: AsyncIterable[object], parser: Parser[Output]) -> AsyncIterator[Output]:
     async for item in source:
-        for output in parser.feed(item):
+        for output in parser.feed([item]):
             yield output
         if parser.is_done:
             return

@@ -11,7 +11,8 @@ from chatspec.errors import require_choice
 from chatspec.providers._format import Format
 from chatspec.providers._rules import Rules
 from chatspec.providers._servers import ANY_SERVER, SERVERS, Server
-from chatspec.providers.chat._reader import ChatEvents, read_reply, read_request, to_data
+from chatspec.providers.chat._events import ChatEvents
+from chatspec.providers.chat._reader import read_reply, read_request, to_data
 from chatspec.providers.chat._writer import write
 from chatspec.schema._dialects import CHAT_STRICT
 

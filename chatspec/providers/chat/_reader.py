@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from chatspec._core.json_data import Json, copy_json, describe
 from chatspec._core.packing import pack
 from chatspec._core.replies import reply_message
-from chatspec.errors import MessageError, StreamError
-from chatspec.providers._events import Events
+from chatspec.errors import MessageError
 from chatspec.providers._raw import at, listed, plain, without_nulls
 from chatspec.providers._reading import keywords, native
 
@@ -55,29 +53,3 @@ def read_reply(response: Json) -> Json:
                 "finish_reason": choice.get("finish_reason") or None,
             }
     return without_nulls(response)
-
-
-class ChatEvents(Events):
-    """Chunks need no translation, only to come out of the events that SDKs wrap them in."""
-
-    _has_chunks = False
-    _has_other_events = False
-
-    def feed(self, event: Any) -> list[Json]:
-        kind = getattr(event, "type", None)
-        if kind == "chunk":
-            event = event.chunk
-        elif kind is not None:
-            self._has_other_events = True
-            return []
-        self._has_chunks = True
-        chunk = copy_json(event)
-        is_wrapped = isinstance(chunk, dict) and chunk.keys() == {"data"}
-        return [chunk["data"] if is_wrapped else chunk]
-
-    def end(self) -> list[Json]:
-        if self._has_other_events and not self._has_chunks:
-            raise StreamError(
-                "These are not the events of Chat Completions. Use their API's reader."
-            )
-        return []
