@@ -1,8 +1,9 @@
-"""Anthropic's stream events."""
+"""Anthropic's stream events. Each block has a start, deltas and a stop, under its index."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping
 
 from chatspec._core.content import parse_object
 from chatspec._core.json_data import Json
@@ -11,29 +12,51 @@ from chatspec.providers._raw import other_keys, plain, without_nulls
 from chatspec.providers.anthropic._blocks import SERVER_CALLS
 from chatspec.stream._fields import checked_index, fields_of
 
+_KEPT_EVENTS = ("message_start", "content_block_start", "message_delta", "error")
+
+
+class _Block:
+    """One block of content, so far."""
+
+    def __init__(self, start: Json) -> None:
+        self.kind: str = start["type"]
+        self.fields = start
+        self.pieces: dict[str, list[str]] = defaultdict(list)
+
+    def whole(self, may_be_cut_off: bool) -> Mapping[str, object]:
+        """Return the block. Input that was cut off stays text, so that it is never run."""
+        block = self.fields.copy()
+        texts = {key: "".join(pieces) for key, pieces in self.pieces.items()}
+        input_text = texts.pop("partial_json", "")
+        if input_text:
+            parsed = parse_object(input_text)
+            block["input"] = input_text if parsed is None else parsed
+        elif may_be_cut_off and self.kind == "tool_use" and not block.get("input"):
+            block["input"] = ""
+        for key, text in texts.items():
+            block[key] = (block.get(key) or "") + text
+        return block
+
 
 class AnthropicEvents(Events):
+    """Adds the events up to a message."""
+
     is_whole = False
 
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {}
-        self._blocks: dict[int, Json] = {}
-        self._pieces: dict[int, dict[str, list[str]]] = {}
+        self._blocks: dict[int, _Block] = {}
 
-    def to_data(self, event: Any) -> Json:
-        """Deltas that only bring text are read in place, which is far cheaper than a dump."""
+    def to_data(self, event: object) -> Json:
+        """Copy only the events that are kept. The others are read in place."""
         fields = fields_of(event)
-        if fields.get("type") == "content_block_delta":
-            delta = fields_of(fields["delta"])
-            if "citation" not in delta:
-                return {**fields, "delta": delta}
-        return plain(event)
+        return plain(event) if fields.get("type") in _KEPT_EVENTS else fields
 
     def read(self, event: Json) -> bool:
         kind = event.get("type")
         if kind == "content_block_delta":
-            self._read_delta(checked_index(event["index"]), event["delta"])
+            self._read_delta(checked_index(event["index"]), fields_of(event["delta"]))
         elif kind == "content_block_start":
             self._start_block(checked_index(event["index"]), event["content_block"])
         elif kind == "content_block_stop":
@@ -42,12 +65,7 @@ class AnthropicEvents(Events):
         elif kind == "message_start":
             self._start_message(event["message"])
         elif kind == "message_delta":
-            counts = (self._message.get("usage") or {}) | without_nulls(event.get("usage") or {})
-            self._message |= (
-                without_nulls(event["delta"])
-                | other_keys(event, "type", "delta")
-                | {"usage": counts}
-            )
+            self._update_message(event)
         elif kind == "message_stop":
             self.is_whole = True
         elif kind == "error":
@@ -58,58 +76,57 @@ class AnthropicEvents(Events):
 
     def _start_message(self, message: Json) -> None:
         if message.get("id") != self._message.get("id"):  # A gateway has started over.
-            self._blocks, self.is_whole = {}, False
+            self._blocks = {}
+            self.is_whole = False
         self._message = message
-        self.head.update(without_nulls({key: message.get(key) for key in ("id", "model")}))
+        self.head |= without_nulls({"id": message.get("id"), "model": message.get("model")})
         for index, block in enumerate(message.get("content") or ()):
             self._start_block(index, block)
 
-    def _start_block(self, index: int, block: Json) -> None:
-        self._blocks[index], self._pieces[index] = block, {}
-        if block["type"] == "tool_use":
-            self.open_call(index, block["id"], block["name"])
-        elif block["type"] == "text":
-            self.send_text(block["text"])
-        elif block["type"] in SERVER_CALLS:
+    def _update_message(self, event: Json) -> None:
+        """Its counts are running totals, and one that it leaves out has not changed."""
+        counts = (self._message.get("usage") or {}) | without_nulls(event.get("usage") or {})
+        self._message |= without_nulls(event["delta"])
+        self._message |= other_keys(event, "type", "delta")
+        self._message["usage"] = counts
+
+    def _start_block(self, index: int, start: Json) -> None:
+        block = self._blocks[index] = _Block(start)
+        if block.kind == "tool_use":
+            self.open_call(index, start["id"], start["name"])
+        elif block.kind == "text":
+            self.send_text(start["text"])
+        elif block.kind in SERVER_CALLS:
             self.set_apart()
 
     def _read_delta(self, index: int, delta: Json) -> None:
-        kind, block = delta["type"], self._blocks[index]
+        kind = delta["type"]
+        block = self._blocks[index]
         if kind == "citations_delta":
-            block["citations"] = block.get("citations") or []
-            block["citations"].append(delta["citation"])
+            block.fields["citations"] = block.fields.get("citations") or []
+            block.fields["citations"].append(plain(delta["citation"]))
             return
         # Blocks that we have never seen stream like the others: strings grow, the rest is replaced.
-        for key, value in delta.items():
-            if value is None or key == "type":
+        for key in delta:
+            if key == "type":
                 continue
+            value = delta[key]
             if isinstance(value, str) and key != "signature":
-                self._pieces[index].setdefault(key, []).append(value)
-            else:
-                block[key] = value
-        if kind == "text_delta" and block["type"] == "text":
+                block.pieces[key].append(value)
+            elif value is not None:
+                block.fields[key] = value
+        if kind == "text_delta" and block.kind == "text":
             self.send_text(delta["text"])
         elif kind == "thinking_delta":
             self.send_reasoning(delta["thinking"])
-        elif kind == "input_json_delta" and block["type"] == "tool_use":
+        elif kind == "input_json_delta" and block.kind == "tool_use":
             self.send_arguments(index, delta["partial_json"])
 
     def response(self) -> Json:
-        blocks = [self._whole_block(index) for index in sorted(self._blocks)]
-        is_finished = self._message.get("stop_reason") not in (None, "max_tokens")
-        if blocks and blocks[-1]["type"] == "tool_use" and not is_finished:
-            has_input = any(self._pieces[max(self._blocks)].get("partial_json", ()))
-            if not has_input and not blocks[-1].get("input"):
-                blocks[-1]["input"] = ""  # It was cut off before its input began.
-        return {**self._message, "content": blocks}
-
-    def _whole_block(self, index: int) -> Json:
-        block = self._blocks[index]
-        for key, pieces in self._pieces[index].items():
-            text = "".join(pieces)
-            if key != "partial_json":
-                block[key] = (block.get(key) or "") + text
-            elif text:  # Input that was cut off stays text, so that it is never run.
-                parsed = parse_object(text)
-                block["input"] = text if parsed is None else parsed
-        return block
+        is_cut_off = self._message.get("stop_reason") in (None, "max_tokens")
+        last = max(self._blocks, default=None)
+        content = [
+            self._blocks[index].whole(may_be_cut_off=is_cut_off and index == last)
+            for index in sorted(self._blocks)
+        ]
+        return {**self._message, "content": content}

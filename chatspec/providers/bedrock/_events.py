@@ -1,63 +1,97 @@
-"""Converse's stream events. Text and reasoning have no start event."""
+"""Converse's stream events. Each has one key, its kind. Text and reasoning have no start event."""
 
 from __future__ import annotations
 
 import base64
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+from typing_extensions import TypedDict
 
 from chatspec._core.content import parse_object
 from chatspec._core.json_data import Json
 from chatspec.providers._events import Events
-from chatspec.providers._raw import other_keys, without_nulls
+from chatspec.providers._raw import other_keys
 from chatspec.providers.bedrock._reader import is_server_run
 from chatspec.providers.bedrock._sdk import with_base64
 from chatspec.stream._fields import checked_index
 
 
-@dataclass
-class _Block:
-    start: Json = field(default_factory=dict)
-    deltas: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
-    is_closed: bool = False
+class _ReasoningDelta(TypedDict, total=False):
+    text: str
+    signature: str
+    redactedContent: str
 
-    def whole(self) -> Json | None:
-        deltas = self.deltas
-        if "toolUse" in self.start:
-            text = "".join(piece["input"] for piece in deltas["toolUse"])
-            parsed = {} if self.is_closed and not text else parse_object(text)
-            # Input that was cut off stays text, so that it is never run.
-            return {
-                "toolUse": {**self.start["toolUse"], "input": text if parsed is None else parsed}
-            }
-        if "toolResult" in self.start:
+
+class _Delta(TypedDict, total=False):
+    """The keys of a delta that are shown as they come."""
+
+    text: str
+    reasoningContent: _ReasoningDelta
+    toolUse: dict[str, str]
+
+
+class _BlockEvent(TypedDict, total=False):
+    contentBlockIndex: int
+    start: Json
+    delta: _Delta
+
+
+class _Block:
+    """One block of content, so far."""
+
+    def __init__(self) -> None:
+        self.start: Json = {}
+        self.deltas: dict[str, list[Any]] = defaultdict(list)
+        self.is_closed = False
+
+    def whole(self) -> Mapping[str, object] | None:
+        """Return the block, unless there is nothing in it."""
+        start, deltas = self.start, self.deltas
+        if "toolUse" in start:
+            return {"toolUse": {**start["toolUse"], "input": self._input()}}
+        if "toolResult" in start:
             content = [block for piece in deltas["toolResult"] for block in piece]
-            return {"toolResult": {**self.start["toolResult"], "content": content}}
-        if "image" in self.start:
-            data = _joined_base64([piece["source"]["bytes"] for piece in deltas["image"]])
-            return {"image": {**self.start["image"], "source": {"bytes": data}}}
+            return {"toolResult": {**start["toolResult"], "content": content}}
+        if "image" in start:
+            data = _joined_base64(piece["source"]["bytes"] for piece in deltas["image"])
+            return {"image": {**start["image"], "source": {"bytes": data}}}
         if deltas["reasoningContent"]:
-            return {"reasoningContent": _reasoning(deltas["reasoningContent"])}
+            return {"reasoningContent": _joined_reasoning(deltas["reasoningContent"])}
         text = "".join(deltas["text"])
         if deltas["citation"]:
             cited = {"content": [{"text": text}]} if text else {}
             return {"citationsContent": {**cited, "citations": deltas["citation"]}}
         return {"text": text} if text else None
 
+    def _input(self) -> object:
+        """Input that was cut off stays text, so that it is never run."""
+        text = "".join(piece["input"] for piece in self.deltas["toolUse"])
+        if self.is_closed and not text:
+            return {}
+        parsed = parse_object(text)
+        return text if parsed is None else parsed
 
-def _reasoning(pieces: list[Json]) -> Json:
-    if redacted := [piece["redactedContent"] for piece in pieces if "redactedContent" in piece]:
+
+def _joined_reasoning(pieces: list[_ReasoningDelta]) -> Mapping[str, object]:
+    redacted = [piece["redactedContent"] for piece in pieces if "redactedContent" in piece]
+    if redacted:
         return {"redactedContent": _joined_base64(redacted)}
-    text, signature = ("".join(one.get(key, "") for one in pieces) for key in ("text", "signature"))
-    return {"reasoningText": without_nulls({"text": text, "signature": signature or None})}
+    reasoning = {"text": "".join(piece.get("text", "") for piece in pieces)}
+    signature = "".join(piece.get("signature", "") for piece in pieces)
+    if signature:
+        reasoning["signature"] = signature
+    return {"reasoningText": reasoning}
 
 
-def _joined_base64(pieces: list[str]) -> str:
+def _joined_base64(pieces: Iterable[str]) -> str:
     return base64.b64encode(b"".join(map(base64.b64decode, pieces))).decode()
 
 
 class BedrockEvents(Events):
+    """Adds the events up to a response."""
+
     is_whole = False
 
     def __init__(self) -> None:
@@ -65,7 +99,10 @@ class BedrockEvents(Events):
         self._response: Json = {}
         self._blocks: dict[int, _Block] = defaultdict(_Block)
 
-    def to_data(self, event: Any) -> Json:
+    def to_data(self, event: object) -> Json:
+        """A delta is read in place, and `_read_delta` copies what it must."""
+        if type(event) is dict and event.keys() == {"contentBlockDelta"}:
+            return event
         return with_base64(event)
 
     def read(self, event: Json) -> bool:
@@ -74,14 +111,15 @@ class BedrockEvents(Events):
             self._read_block_event(kind, event[kind])
         elif kind in ("messageStop", "metadata"):
             self._response |= other_keys(event[kind], "p")  # That one is padding.
-            self.is_whole = self.is_whole or kind == "messageStop"
+            if kind == "messageStop":
+                self.is_whole = True
         elif kind.endswith("Exception"):
             self.fail({"type": kind, **event[kind]})
         else:
             return kind == "messageStart"
         return True
 
-    def _read_block_event(self, kind: str, body: Json) -> None:
+    def _read_block_event(self, kind: str, body: _BlockEvent) -> None:
         index = checked_index(body["contentBlockIndex"])
         block = self._blocks[index]
         if kind == "contentBlockStop":
@@ -94,12 +132,19 @@ class BedrockEvents(Events):
             elif use:
                 self.open_call(index, use["toolUseId"], use["name"])
         else:
-            delta = body["delta"]
-            for key, piece in delta.items():
-                block.deltas[key].append(piece)
-            self.send_text(delta.get("text", ""))
-            self.send_reasoning(delta.get("reasoningContent", {}).get("text", ""))
-            self.send_arguments(index, delta.get("toolUse", {}).get("input", ""))
+            self._read_delta(index, body["delta"])
+
+    def _read_delta(self, index: int, delta: _Delta) -> None:
+        for key, piece in delta.items():
+            if type(piece) is not str:
+                piece = with_base64({key: piece})[key]
+            self._blocks[index].deltas[key].append(piece)
+        if "text" in delta:
+            self.send_text(delta["text"])
+        if "reasoningContent" in delta:
+            self.send_reasoning(delta["reasoningContent"].get("text", ""))
+        if "toolUse" in delta:
+            self.send_arguments(index, delta["toolUse"].get("input", ""))
 
     def response(self) -> Json:
         blocks = (self._blocks[index].whole() for index in sorted(self._blocks))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import groupby
-from typing import Any
 
 from chatspec._core.json_data import Json, encode
 from chatspec.providers._events import Events
@@ -14,19 +14,51 @@ from chatspec.providers.gemini._spelling import in_rest_spelling
 from chatspec.stream._fields import checked_index
 
 _OWN_KEYS = ("candidates", "promptFeedback", "usageMetadata")
+_KEYS_OF_BARE_TEXT = ({"text"}, {"text", "thought"})
+
+
+class _Candidate:
+    """One reply, so far."""
+
+    def __init__(self) -> None:
+        self.fields: Json = {}
+        self.parts: list[Json] = []
+        self.call_count = 0
+
+    def update(self, more: Json) -> None:
+        """The last value of a key wins, but sources add up: later supports count from the first."""
+        grounding = self.fields.get("groundingMetadata", {})
+        for key, value in more.get("groundingMetadata", {}).items():
+            known = grounding.get(key)
+            adds_up = isinstance(known, list) and value[: len(known)] != known
+            grounding[key] = known + value if adds_up else value
+        self.fields |= {key: value for key, value in more.items() if value}
+        if grounding:
+            self.fields["groundingMetadata"] = grounding
+
+    def whole(self) -> Mapping[str, object]:
+        """Join runs of text. A signed part must go back as it came, so it joins nothing."""
+        parts = []
+        for keys, group in groupby(self.parts, key=set):
+            run = list(group)
+            if keys in _KEYS_OF_BARE_TEXT:
+                parts.append({**run[0], "text": "".join(part["text"] for part in run)})
+            else:
+                parts += run
+        return {**self.fields, "content": {"parts": parts}}
 
 
 class GeminiEvents(Events):
+    """Adds the events up to one response."""
+
     is_whole = False
 
     def __init__(self) -> None:
         super().__init__()
         self._response: Json = {}
-        self._candidates: dict[int, Json] = {}
-        self._parts: dict[int, list[Json]] = {}
-        self._call_counts: dict[int, int] = defaultdict(int)
+        self._candidates: dict[int, _Candidate] = defaultdict(_Candidate)
 
-    def to_data(self, event: Any) -> Json:
+    def to_data(self, event: object) -> Json:
         return in_rest_spelling(event)
 
     def read(self, event: Json) -> bool:
@@ -34,28 +66,32 @@ class GeminiEvents(Events):
             self.fail(event["error"])
             return True
         self._response |= other_keys(event, "candidates")
-        self.head.update(
-            without_nulls({"id": event.get("responseId"), "model": event.get("modelVersion")})
-        )
-        for candidate in event.get("candidates", ()):
-            index = checked_index(candidate.get("index", 0))
-            _merge_candidate(self._candidates.setdefault(index, {}), candidate)
-            for part in candidate.get("content", {}).get("parts", ()):
-                self._parts.setdefault(index, []).append(part)
-                self._send_part(part, index)
+        names = {"id": event.get("responseId"), "model": event.get("modelVersion")}
+        self.head |= without_nulls(names)
+        for more in event.get("candidates", ()):
+            index = checked_index(more.get("index", 0))
+            self._candidates[index].update(more)
+            for part in more.get("content", {}).get("parts", ()):
+                self._read_part(part, index)
         self.is_whole = self._has_ended()
         return not event.keys().isdisjoint(_OWN_KEYS)
 
     def _has_ended(self) -> bool:
         """There is no closing event, but each candidate ends with its reason."""
         if not self._candidates:
-            return bool(self._response.get("promptFeedback", {}).get("blockReason"))
-        return all("finishReason" in candidate for candidate in self._candidates.values())
+            return self._is_prompt_blocked()
+        return all("finishReason" in candidate.fields for candidate in self._candidates.values())
 
-    def _send_part(self, part: Json, index: int) -> None:
-        if "name" in (call := part.get("functionCall", {})):
-            position = self._call_counts[index]
-            self._call_counts[index] += 1
+    def _is_prompt_blocked(self) -> bool:
+        return bool(self._response.get("promptFeedback", {}).get("blockReason"))
+
+    def _read_part(self, part: Json, index: int) -> None:
+        candidate = self._candidates[index]
+        candidate.parts.append(part)
+        call = part.get("functionCall", {})
+        if "name" in call:
+            position = candidate.call_count
+            candidate.call_count += 1
             call_id = call_id_of(call, self._response.get("responseId"), position)
             self.open_call(position, call_id, call["name"], index=index)
             self.send_arguments(position, encode(call.get("args") or {}).decode(), index)
@@ -67,33 +103,7 @@ class GeminiEvents(Events):
             self.send_text(part.get("text", ""), index)
 
     def response(self) -> Json:
-        candidates = [
-            {**candidate, "content": {"parts": _joined(self._parts.get(index, []))}}
-            for index, candidate in sorted(self._candidates.items())
-        ]
-        if not candidates and not self._response.get("promptFeedback", {}).get("blockReason"):
-            candidates = [{}]
+        candidates = [self._candidates[index].whole() for index in sorted(self._candidates)]
+        if not candidates and not self._is_prompt_blocked():
+            candidates = [{}]  # It was cut off before its reply began.
         return {**self._response, "candidates": candidates}
-
-
-def _merge_candidate(whole: Json, more: Json) -> None:
-    """The last value of a key wins, but sources add up: later supports count from the first."""
-    grounding = whole.get("groundingMetadata", {})
-    for key, value in more.get("groundingMetadata", {}).items():
-        known = grounding.get(key)
-        adds_up = isinstance(known, list) and value[: len(known)] != known
-        grounding[key] = known + value if adds_up else value
-    whole |= {key: value for key, value in more.items() if value}
-    if grounding:
-        whole["groundingMetadata"] = grounding
-
-
-def _joined(parts: list[Json]) -> list[Json]:
-    """Join runs of text. A signed part must go back as it came, so it joins nothing."""
-    joined = []
-    for keys, run in groupby(parts, key=lambda part: sorted(part)):
-        pieces = list(run)
-        if keys in (["text"], ["text", "thought"]):
-            pieces = [{**pieces[0], "text": "".join(piece["text"] for piece in pieces)}]
-        joined += pieces
-    return joined

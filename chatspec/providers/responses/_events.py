@@ -1,8 +1,12 @@
-"""The Responses API's stream events."""
+"""The Responses API's stream events.
+
+The closing event has the whole response. The items and deltas before it are added up too, for a
+stream that is cut off and for the servers that leave that response's `output` empty.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections import defaultdict
 
 from chatspec._core.json_data import Json
 from chatspec._core.shape import CALL_TEXT_KEY
@@ -11,8 +15,26 @@ from chatspec.providers._raw import plain, without_nulls
 from chatspec.providers.responses._reader import CALL_KINDS, ends_commentary, is_commentary
 from chatspec.stream._fields import checked_index, fields_of
 
+_ITEM_EVENTS = ("response.output_item.added", "response.output_item.done")
+_CLOSING_EVENTS = ("response.completed", "response.incomplete")
+_REASONING_EVENTS = ("response.reasoning_summary_text.delta", "response.reasoning_text.delta")
+_ARGUMENT_EVENTS = (
+    "response.function_call_arguments.delta",
+    "response.custom_tool_call_input.delta",
+)
+_KEPT_EVENTS = frozenset(
+    (*_ITEM_EVENTS, *_CLOSING_EVENTS, "response.created", "response.failed", "error")
+)
+
+
+def _kind_of(event: Json) -> str:
+    """An error from a gateway may have no type."""
+    return event.get("type") or ("error" if "error" in event else "")
+
 
 class ResponsesEvents(Events):
+    """Adds the events up to a response."""
+
     is_whole = False
 
     def __init__(self) -> None:
@@ -20,63 +42,70 @@ class ResponsesEvents(Events):
         self._response: Json = {}
         self._items: dict[int, Json] = {}
         self._finished: set[int] = set()
-        self._pieces: dict[int, list[str]] = {}
+        self._pieces: dict[int, list[str]] = defaultdict(list)
         self._last_message: Json = {}
 
-    def to_data(self, event: Any) -> Json:
-        """Deltas are read in place, which is far cheaper than a dump."""
+    def to_data(self, event: object) -> Json:
+        """Copy only the events that are kept. The others are read in place."""
         fields = fields_of(event)
-        return fields if type(fields.get("delta")) is str else plain(event)
+        return plain(event) if _kind_of(fields) in _KEPT_EVENTS else fields
 
     def read(self, event: Json) -> bool:
-        kind = event.get("type") or ("error" if "error" in event else "")
+        kind = _kind_of(event)
         if kind == "error":
             self.fail(event.get("error") or event)
-            return True
-        if not kind.startswith("response."):
+        elif not kind.startswith("response."):
             return False
-        kind = kind.removeprefix("response.")
-        if kind.endswith(".delta"):
-            self._read_delta(kind.removesuffix(".delta"), event)
-        elif kind in ("output_item.added", "output_item.done"):
-            self._read_item(checked_index(event["output_index"]), event["item"])
-            if kind.endswith("done"):
-                self._finished.add(event["output_index"])
-        elif kind == "failed":
+        elif kind.endswith(".delta"):
+            self._read_delta(
+                kind, checked_index(event.get("output_index") or 0), event.get("delta")
+            )
+        elif kind in _ITEM_EVENTS:
+            index = checked_index(event["output_index"])
+            self._read_item(index, event["item"])
+            if kind == "response.output_item.done":
+                self._finished.add(index)
+        elif kind == "response.created":
+            self._read_response({**event["response"], "status": None})
+            self.is_whole = False
+        elif kind in _CLOSING_EVENTS:
+            self._read_response(event["response"])
+            self.is_whole = True
+        elif kind == "response.failed":
             self.fail(event["response"].get("error"))
-        elif kind in ("created", "completed", "incomplete"):
-            self.is_whole = kind != "created"
-            response = event["response"]
-            self._response = response if self.is_whole else {**response, "status": None}
-            self.head.update(without_nulls({key: response.get(key) for key in ("id", "model")}))
-            self.head["created"] = int(response.get("created_at") or 0)
         return True
 
-    def _read_item(self, index: int, item: Json) -> None:
-        if index not in self._items:
-            if item["type"] in CALL_KINDS:
-                self.open_call(index, item["call_id"], item["name"], CALL_KINDS[item["type"]])
-            elif item["type"] == "message":
-                self.set_apart(starts_answer=is_commentary(self._last_message))
-                self._last_message = item
-            elif ends_commentary(item, self._last_message):
-                self.set_apart()
-        self._items[index] = item
+    def _read_response(self, response: Json) -> None:
+        self._response = response
+        self.head |= without_nulls({"id": response.get("id"), "model": response.get("model")})
+        self.head["created"] = int(response.get("created_at") or 0)
 
-    def _read_delta(self, kind: str, event: Json) -> None:
-        index, text = checked_index(event.get("output_index") or 0), event.get("delta")
+    def _read_item(self, index: int, item: Json) -> None:
+        is_new = index not in self._items
+        self._items[index] = item
+        if not is_new:
+            return
+        if item["type"] in CALL_KINDS:
+            self.open_call(index, item["call_id"], item["name"], CALL_KINDS[item["type"]])
+        elif item["type"] == "message":
+            self.set_apart(starts_answer=is_commentary(self._last_message))
+            self._last_message = item
+        elif ends_commentary(item, self._last_message):
+            self.set_apart()
+
+    def _read_delta(self, kind: str, index: int, text: object) -> None:
         if not isinstance(text, str):
             return
-        if kind in ("reasoning_summary_text", "reasoning_text"):
-            self.send_reasoning(text)
-        elif kind == "refusal":
-            self.send({"refusal": text})
-        elif kind == "output_text":
-            self._pieces.setdefault(index, []).append(text)
+        if kind == "response.output_text.delta":
+            self._pieces[index].append(text)
             self.send_text(text)
-        elif kind in ("function_call_arguments", "custom_tool_call_input"):
-            self._pieces.setdefault(index, []).append(text)
+        elif kind in _ARGUMENT_EVENTS:
+            self._pieces[index].append(text)
             self.send_arguments(index, text)
+        elif kind in _REASONING_EVENTS:
+            self.send_reasoning(text)
+        elif kind == "response.refusal.delta":
+            self.send({"refusal": text})
 
     def response(self) -> Json:
         if self._response.get("status") and self._response.get("output"):
@@ -84,11 +113,12 @@ class ResponsesEvents(Events):
         output = []
         for index in sorted(self._items.keys() | self._pieces.keys()):
             item = self._items.get(index, {"type": "message"})
-            text = "".join(self._pieces.get(index, ()))
+            text = "".join(self._pieces[index])
             if index in self._finished:
                 output.append(item)
             elif item["type"] in CALL_KINDS:
-                output.append({**item, CALL_TEXT_KEY[CALL_KINDS[item["type"]]]: text})
+                text_key = CALL_TEXT_KEY[CALL_KINDS[item["type"]]]
+                output.append({**item, text_key: text})
             elif item["type"] == "message":  # Other unfinished items are of no use to anyone.
                 output.append({**item, "role": "assistant", "content": text})
         return {**self._response, "output": output}
