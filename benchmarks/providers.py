@@ -1,9 +1,14 @@
-"""Conversion to each provider. LangChain starts from its own objects, which is its best case."""
+"""Conversion to each provider.
+
+Each side starts from what its users hold: LangChain from its own objects, and we and LiteLLM from
+Chat dicts. We also validate, copy and repair the thread on each call, which neither peer does.
+"""
 
 import base64
 import copy
 import json
 import random
+from functools import partial
 
 import litellm
 from anthropic.types import Message
@@ -26,6 +31,7 @@ from chatspec.providers._names import NAMES, by_name
 CLAUDE = ChatAnthropic(model="claude-sonnet-4-5", api_key="unused")
 GPT = ChatOpenAI(model="gpt-5", api_key="unused")
 GPT_RESPONSES = ChatOpenAI(model="gpt-5", api_key="unused", use_responses_api=True)
+PEERS_SKIP = "peers skip validation and repair"
 
 
 def peers_for(messages):
@@ -51,58 +57,62 @@ def peers_for(messages):
     }
 
 
-def request_jobs(label, messages, is_main):
-    state, size = chatspec.State(messages), len(messages)
-    for name, peers in peers_for(messages).items():
-        module, is_headline = by_name(name), is_main and name == "anthropic"
+def request_jobs(label, messages, *, anthropic_target=2, is_headline=False):
+    for name, peers in peers_for(copy.deepcopy(messages)).items():
         yield Job(
-            f"To {name}, {label}",
-            lambda module=module: module.to_request(messages),
+            f"To {name}, {label} ({PEERS_SKIP})",
+            partial(by_name(name).to_request, messages),
             peers,
-            target=3 if is_main and name != "chat" else 2,
-            items=size,
-            headline=is_headline,
+            target=anthropic_target if name == "anthropic" else 2,
+            items=len(messages),
+            headline=is_headline and name == "anthropic",
         )
-        if is_headline:
-            yield Job(
-                f"State.to_request, {label}",
-                lambda: state.to_request("anthropic"),
-                peers,
-                items=size,
-            )
-        if is_main:
-            body = module.to_request(messages)
-            yield Job(
-                f"From {name}, {label}",
-                lambda m=module, body=body: m.from_request(body),
-                items=size,
-            )
 
 
-def thinking_job(size):
+def state_job(label, messages):
+    return Job(
+        f"State.to_request, {label} (peers skip reading a store, and repair)",
+        partial(chatspec.State(messages).to_request, "anthropic"),
+        peers_for(copy.deepcopy(messages))["anthropic"],
+        items=len(messages),
+    )
+
+
+def reading_jobs(label, messages):
+    for name in NAMES:
+        format = by_name(name)
+        read = partial(format.from_request, format.to_request(messages))
+        yield Job(f"From {name}, {label}", read, items=len(messages))
+
+
+def thinking_job(label, thread):
     """Every reply has signed thinking, which a `State` has bound to its request."""
-    state, chained, rng = chatspec.State(), [], random.Random(size)
-    for message in data.history(size):
+    claude, rng = providers.anthropic, random.Random(len(thread))
+    state, chained = chatspec.State(), []
+    for message in thread:
+        [converted] = convert_to_messages([message])
         if message["role"] != "assistant":
             state.add_message(message)
-            chained += convert_to_messages([message])
+            chained.append(converted)
             continue
         signature = base64.b64encode(rng.randbytes(450)).decode()
-        thought = " ".join(rng.choices(data.WORDS["text"], k=80))
-        blocks = [{"type": "thinking", "thinking": thought, "signature": signature}]
-        blocks += providers.anthropic.to_request(["-", message], on_loss="drop")["messages"][1][
-            "content"
-        ]
+        thinking = {"type": "thinking", "thinking": data.prose(rng, 30, 120)}
+        said = claude.to_request(["-", message], on_loss="drop")["messages"][1]["content"]
+        blocks = [{**thinking, "signature": signature}, *said]
         state.to_request("anthropic")
-        state.add_message(providers.anthropic.from_response({"content": blocks}))
-        chained.append(AIMessage(blocks, tool_calls=convert_to_messages([message])[0].tool_calls))
-    messages = state.messages
-    assert json.dumps(providers.anthropic.to_request(messages)).count("signature") == size // 2
+        state.add_message(claude.from_response({"content": blocks}))
+        chained.append(AIMessage(blocks, tool_calls=converted.tool_calls))
+    ours = partial(claude.to_request, state.messages)
+    peer = partial(CLAUDE._get_request_payload, chained)
+    replies = sum(message["role"] == "assistant" for message in thread)
+    for convert in (ours, peer):
+        assert json.dumps(convert()["messages"]).count('"signature"') == replies
     return Job(
-        f"To anthropic, {size:,} messages with signed thinking",
-        lambda: providers.anthropic.to_request(messages),
-        {"langchain": lambda: CLAUDE._get_request_payload(chained)},
-        items=size,
+        f"To anthropic, {label} with signed thinking "
+        "(the peer skips validation, repair and the prefix check)",
+        ours,
+        {"langchain": peer},
+        items=len(thread),
         headline=True,
     )
 
@@ -124,10 +134,11 @@ def recorded_job(name):
         for peer, call in calls.items():
             peers.setdefault(peer, []).append(call)
     return Job(
-        f"To {name}, {len(threads)} recorded histories",
+        f"To {name}, {len(threads)} recorded histories ({PEERS_SKIP})",
         lambda: [ours(messages) for messages in threads],
         {peer: lambda calls=calls: [call() for call in calls] for peer, calls in peers.items()},
         items=sum(map(len, threads)),
+        headline=name == "anthropic",
     )
 
 
@@ -154,9 +165,13 @@ def corpus_jobs(name):
 
 
 def jobs():
-    for case in data.histories():
-        yield from request_jobs(*case)
-    yield thinking_job(200)
+    realistic = "200 realistic messages", data.realistic(200)
+    yield from request_jobs(*realistic, is_headline=True)
+    yield thinking_job(*realistic)
+    yield state_job(*realistic)
+    yield from reading_jobs(*realistic)
+    for label, messages, is_main in data.histories():
+        yield from request_jobs(label, messages, anthropic_target=3 if is_main else 2)
     for name in NAMES if data.corpus("chat-exchanges") else ():
         yield recorded_job(name)
     for name in NAMES:
