@@ -117,7 +117,7 @@ def _pack_each(
     items: Iterable[Any], role: str | None, facts: FactsByPosition | None
 ) -> list[ChatMessage]:
     packed: list[ChatMessage] = []
-    with_incomplete_calls = []
+    with_unusual_calls = []
     is_just_parsed = role is None
     hooks_by_class: dict[type, _Hooks] = {}  # Attributes are slow to find on a Pydantic model.
     for item in items:
@@ -133,17 +133,19 @@ def _pack_each(
             if type(item) is dict and is_usual(item):
                 packed.append(item if is_just_parsed else copy_usual(item))
                 continue
-            data, reply_facts = _to_message(item, role)
-            message, has_incomplete_calls = checked_message(data)
+            if type(item) is dict and "role" in item and "type" not in item:
+                message = checked_message(copy_json(item))
+            else:
+                message, reply_facts = _to_message(item, role)
+                if facts is not None:
+                    _record(facts, len(packed), reply_facts)
         except MessageError as error:
             raise error.under(len(packed)) from None
-        if facts is not None:
-            _record(facts, len(packed), reply_facts)
-        if has_incomplete_calls:
-            with_incomplete_calls.append(len(packed))
+        if "tool_calls" in message:
+            with_unusual_calls.append(len(packed))
         packed.append(message)
 
-    for index in with_incomplete_calls:
+    for index in with_unusual_calls:
         # A call that was answered under an empty id keeps it, so that the pair stays a pair.
         is_last = index == len(packed) - 1
         is_answered_so = not is_last and packed[index + 1].get("tool_call_id") == ""
@@ -161,10 +163,10 @@ def _record(facts: FactsByPosition, position: int, known: ReplyFacts | None) -> 
         facts[position] = known
 
 
-def _to_message(item: object, role: str | None) -> tuple[Json | ChatMessage, ReplyFacts | None]:
+def _to_message(item: object, role: str | None) -> tuple[ChatMessage, ReplyFacts | None]:
     """Return a copy of the message that `item` is or holds, and a completion's facts."""
     if isinstance(item, str) and role:
-        return {"role": role, "content": copy_json(item)}, None
+        return checked_message({"role": role, "content": copy_json(item)}), None
     data: Any = copy_json(item)
     if not isinstance(data, dict):
         raise MessageError(f"expected a message; got {describe(data)}.")
@@ -178,8 +180,8 @@ def _to_message(item: object, role: str | None) -> tuple[Json | ChatMessage, Rep
         raise MessageError(f'expected a message, with a "role"; got {list_keys(data)}.')
     is_sdk_object = type(item) is not dict and not isinstance(item, Mapping)
     if is_sdk_object and data.get("role") == "assistant":
-        return clean_reply(data), None
-    return data, None
+        data = clean_reply(data)
+    return checked_message(data), None
 
 
 def _choice_in(data: Json) -> ChatChoice | None:

@@ -74,9 +74,8 @@ def reply_message(given: Json | ChatMessage, reply_id: object) -> ChatMessage:
     if is_usual(cleaned):
         message = cleaned
     else:
-        message, has_incomplete_calls = checked_message(cleaned)
-        if has_incomplete_calls:
-            complete_calls(message, reply_id)
+        message = checked_message(cleaned)
+        complete_calls(message, reply_id)
     seen = set()
     for index, call in enumerate(calls_of(message)):
         if call["id"] in seen:
@@ -124,7 +123,7 @@ def complete_calls(message: ChatMessage, reply_id: object = "", *, make_ids: boo
     """Fill in the `type`, `arguments` and `id` that some servers leave out."""
     for index, call in enumerate(calls_of(message)):
         kind = call["type"] = call.get("type") or call_kind(call)
-        body = cast(Json, call[kind])
+        body: Any = call[kind]
         if body.get(CALL_TEXT_KEY[kind]) is None:
             body[CALL_TEXT_KEY[kind]] = "{}" if kind == "function" else ""
         if not call.get("id"):

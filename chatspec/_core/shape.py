@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal
 
 from chatspec._core.chat import ChatCall, ChatMessage
 from chatspec._core.json_data import Json, describe
@@ -29,23 +29,23 @@ _KIND_NAMES: dict[type, str] = {str: "a string", dict: "an object", list: "a lis
 CALL_TEXT_KEY = {"function": "arguments", "custom": "input"}
 
 
-class Checked(NamedTuple):
-    """A message of the right shape. A call of it may still lack its id, type or arguments."""
+def checked_message(message: Any) -> ChatMessage:
+    """Return a dict as a message, or raise `MessageError` with the path of what is malformed.
 
-    message: ChatMessage
-    has_incomplete_calls: bool
-
-
-def checked_message(given: Json | ChatMessage) -> Checked:
-    """Raise `MessageError`, with the path, for a malformed message."""
-    message = cast(Json, given)
+    Its calls may still lack their id, type or arguments, which `complete_calls` fills in.
+    """
     role = message.get("role")
     if role not in _ROLES:
         raise MessageError(f"expected one of {', '.join(_ROLES)}; got {describe(role)}.", "role")
-    _check_content(message.get("content"), role)
+    content = message.get("content")
+    if type(content) is list:
+        _check_each(content, _check_part, "content")
+    elif type(content) is not str and (content is not None or role not in _NULLABLE_ROLES):
+        reason = f"expected a string or a list of parts; got {describe(content)}."
+        raise MessageError(reason, "content")
     for key in message:
-        if key in _OPTIONAL_KEYS:
-            _expect(message, key, _OPTIONAL_KEYS[key], optional=True)
+        if key in _OPTIONAL_KEYS and message[key] is not None:
+            _expect(message, key, _OPTIONAL_KEYS[key])
     if "provider_data" in message:
         check_provider_data(message["provider_data"])
     if role == "tool":
@@ -54,12 +54,12 @@ def checked_message(given: Json | ChatMessage) -> Checked:
         _expect(message, "name", str)
 
     calls = message.get("tool_calls")
-    if not calls:
-        return Checked(cast(ChatMessage, given), False)
-    if role != "assistant":
-        raise MessageError("only an assistant message can make calls.", "tool_calls")
-    _check_each(calls, _check_call, "tool_calls")
-    return Checked(cast(ChatMessage, given), not all(map(_is_complete, calls)))
+    if calls:
+        if role != "assistant":
+            raise MessageError("only an assistant message can make calls.", "tool_calls")
+        _check_each(calls, _check_call, "tool_calls")
+    checked: ChatMessage = message
+    return checked
 
 
 def call_kind(call: Json | ChatCall) -> Literal["function", "custom"]:
@@ -67,16 +67,6 @@ def call_kind(call: Json | ChatCall) -> Literal["function", "custom"]:
     if call.get("custom") and not call.get("function"):
         return "custom"
     return "function"
-
-
-def _check_content(content: object, role: str) -> None:
-    if type(content) is str:
-        return
-    if type(content) is list:
-        _check_each(content, _check_part, "content")
-    elif content is not None or role not in _NULLABLE_ROLES:
-        reason = f"expected a string or a list of parts; got {describe(content)}."
-        raise MessageError(reason, "content")
 
 
 def _expect(holder: Json, key: str, kind: type, *above: str, optional: bool = False) -> Any:
@@ -125,10 +115,3 @@ def _check_call(call: Json) -> None:
     _expect(call, "id", str, optional=True)
     if "provider_data" in call:
         check_provider_data(call["provider_data"])
-
-
-def _is_complete(call: Json) -> bool:
-    kind = call.get("type")
-    if not kind or not call.get("id"):
-        return False
-    return call[kind].get(CALL_TEXT_KEY[kind]) is not None

@@ -21,48 +21,45 @@ _FUNCTION_KEYS = frozenset(("name", "arguments"))
 
 def is_usual(message: Json | ChatMessage) -> TypeGuard[ChatMessage]:
     """Tell a usual message. It need not have been validated: a usual one is valid."""
-    role, content = message.get("role"), message.get("content")
-    if type(role) is not str:
+    try:
+        role, content = message["role"], message["content"]
+        if type(role) is not str:
+            return False
+        if _TEXT_KEYS.issuperset(message):
+            return type(content) is str and role in _TEXT_ROLES
+        if role == "tool":
+            has_id = type(message["tool_call_id"]) is str
+            return has_id and type(content) is str and _RESULT_KEYS.issuperset(message)
+        if role != "assistant" or not _REPLY_KEYS.issuperset(message):
+            return False
+        has_text_or_none = content is None or type(content) is str
+        return has_text_or_none and _are_usual_calls(message["tool_calls"])
+    except KeyError:
         return False
-    if role == "tool":
-        has_id = type(message.get("tool_call_id")) is str
-        return has_id and type(content) is str and _RESULT_KEYS.issuperset(message)
-    if "tool_calls" not in message:
-        return type(content) is str and role in _TEXT_ROLES and _TEXT_KEYS.issuperset(message)
-    calls = message["tool_calls"]
-    if role != "assistant" or type(calls) is not list or not _REPLY_KEYS.issuperset(message):
+
+
+def _are_usual_calls(calls: object) -> bool:
+    if type(calls) is not list:
         return False
-    if content is not None and type(content) is not str:
-        return False
-    for call in calls:  # noqa: SIM110  A loop is twice as fast as all() on one or two calls.
-        if not _is_usual_call(call):
+    for call in calls:
+        if type(call) is not dict or not _CALL_KEYS.issuperset(call):
+            return False
+        call_id, kind, function = call["id"], call["type"], call["function"]
+        if type(call_id) is not str or not call_id or type(kind) is not str or kind != "function":
+            return False
+        if type(function) is not dict or not _FUNCTION_KEYS.issuperset(function):
+            return False
+        if type(function["name"]) is not str or type(function["arguments"]) is not str:
             return False
     return True
-
-
-def _is_usual_call(call: object) -> bool:
-    if type(call) is not dict or not _CALL_KEYS.issuperset(call):
-        return False
-    call_id, kind, function = call.get("id"), call.get("type"), call.get("function")
-    return (
-        type(call_id) is str
-        and call_id != ""
-        and type(kind) is str
-        and kind == "function"
-        and type(function) is dict
-        and _FUNCTION_KEYS.issuperset(function)
-        and type(function.get("name")) is str
-        and type(function.get("arguments")) is str
-    )
 
 
 def copy_usual(message: ChatMessage) -> ChatMessage:
     """Return a deep copy of a usual message, whose only containers are its calls."""
     copy = message.copy()
-    calls = message.get("tool_calls")
-    if calls is not None:
+    if "tool_calls" in message:
         copy["tool_calls"] = copies = []
-        for call in calls:
+        for call in message["tool_calls"] or ():
             copied_call = call.copy()
             copied_call["function"] = call["function"].copy()
             copies.append(copied_call)
