@@ -51,3 +51,15 @@ def with_prefix_changed(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
             message = {**message, "provider_data": data}
         marked.append(message)
     return marked
+
+
+def marked_from_first_change(
+    messages: list[ChatMessage], originals: list[ChatMessage]
+) -> list[ChatMessage]:
+    """Mark the messages from the first that is not the very one that stood in its place."""
+    same = 0
+    for message, original in zip(messages, originals, strict=False):
+        if message is not original:
+            break
+        same += 1
+    return messages[:same] + with_prefix_changed(messages[same:])

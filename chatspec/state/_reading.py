@@ -18,7 +18,8 @@ from chatspec.state._calls import Claims, Pauses, closes_calls, withheld_in
 from chatspec.state._entries import ASIDES, REPLIES, RESULT, USER, meta_of
 from chatspec.state._log import Tail
 from chatspec.state._store import Entry
-from chatspec.thread._repair import INTERRUPTED, CallPlace, Known, Review, review
+from chatspec.thread._pairing import INTERRUPTED, CallPlace, Known
+from chatspec.thread._repair import Review, review
 from chatspec.tools._withheld import not_run
 
 STILL_RUNNING = "The call is still running, and has no result yet. Do not make it again."

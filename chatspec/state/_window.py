@@ -28,7 +28,8 @@ from chatspec.state._settings import Settings
 from chatspec.state._store import Entry
 from chatspec.state._summaries import newest_summary
 from chatspec.thread._budget import Budget
-from chatspec.thread._fit import Excerpt, Fit, fit
+from chatspec.thread._fit import Fit, fit
+from chatspec.thread._outline import Excerpt
 from chatspec.thread._repair import review
 
 _FIRST_PAGE = 64

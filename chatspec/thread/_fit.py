@@ -1,7 +1,12 @@
-"""Choose the window of a thread.
+"""Choose the window of a thread. `_outline` says what its head, groups and questions are.
 
-A group is a message with the results that follow it. A window is the leading system messages, some
-pinned groups, and every group from a cut to the end.
+A window is the head, some pinned groups, and every group from a cut to the end. It is filled in
+order of need, and never goes over the budget:
+
+1. The head, the last question and the newest group. If these do not fit, nothing does.
+2. Pins, each if it fits: our summary, a provider's own, and the other open questions.
+3. Groups from the newest back, with their old results cleared if that is allowed.
+4. The newest of those results, given back.
 
 Providers cache by prefix, so the cut should move rarely, yet it may depend on nothing but the
 thread. Of the cuts that leave the window between half full and full, we take the one whose place in
@@ -11,37 +16,26 @@ rounder one comes into range. Old results are cleared up to a point that is chos
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from chatspec._core.blocks import answers_earlier_block, holds_compaction, with_prefix_changed
-from chatspec._core.content import SYSTEM_ROLES, opens_turn
-from chatspec._core.json_data import Json
+from chatspec._core.blocks import marked_from_first_change, with_prefix_changed
+from chatspec._core.chat import ChatMessage
 from chatspec.thread._budget import Budget
-from chatspec.thread._results import RESULT_ROLES, cleared, shortened, within_share
+from chatspec.thread._outline import RESULT_ROLES, WHOLE_THREAD, Excerpt, Outline
+from chatspec.thread._results import cleared, shortened, within_share
+
+_Group: TypeAlias = list[ChatMessage]
 
 _CLEARING_BATCH = 8  # The most groups that keep their old results once turns are being dropped.
-
-
-class Excerpt(NamedTuple):
-    """What a store knows when it hands over only the end of a thread."""
-
-    start: int = 0
-    """The thread is unbroken from this index. Earlier messages are there only to be pinned."""
-    positions: Sequence[int] | None = None
-    """Each message's place in the whole thread, counting from after its leading system messages."""
-    mid_turn: Container[int] = ()
-    """The user messages that start no turn, and the replies that end none."""
-    summary: int | None = None
-    head: int | None = None
-    """How many system messages open the thread. One that only opens the excerpt is not one."""
+_TOKENS_IN_A_SHORT_MESSAGE = 40
 
 
 class Fit(NamedTuple):
     """A window."""
 
-    messages: list[Json]
+    messages: list[ChatMessage]
     tokens: int
     """With every old result cleared that may be."""
     is_cut: bool
@@ -50,123 +44,69 @@ class Fit(NamedTuple):
     """A user message of the open turn was left out."""
 
 
-class _Stop(NamedTuple):
+class _Cut(NamedTuple):
+    """A place to start at, and the tokens of the window that it gives."""
+
     start: int
     tokens: int
 
 
-def fit(messages: list[Json], budget: Budget, excerpt: Excerpt = Excerpt()) -> Fit:  # noqa: B008
+def fit(messages: list[ChatMessage], budget: Budget, excerpt: Excerpt = WHOLE_THREAD) -> Fit:
     """Return the window, or raise `BudgetError`."""
-    return _Fitter(messages, budget, excerpt).run()
+    outline = Outline(messages, excerpt)
+    if outline.unbroken_from == outline.head:
+        tokens = _tokens_if_all_fits(messages, budget)
+        if tokens is not None:
+            return Fit(messages.copy(), tokens, is_cut=False, lacks_a_question=False)
+    return _Fitter(messages, budget, outline).run(excerpt.summary)
 
 
-def _count_leading_system(messages: list[Json]) -> int:
-    others = (at for at, message in enumerate(messages) if message["role"] not in SYSTEM_ROLES)
-    return next(others, len(messages))
+def _tokens_if_all_fits(messages: list[ChatMessage], budget: Budget) -> int | None:
+    """Most threads are under their budget, and need no fitting. None decides nothing."""
+    if budget.shorten or budget.keep_results is not None:
+        return None
+    if budget.max_messages is not None and len(messages) > budget.max_messages:
+        return None
+    if budget.max_tokens is None:
+        return 0
+    if len(messages) * _TOKENS_IN_A_SHORT_MESSAGE > budget.max_tokens:
+        return None  # Not worth counting.
+    tokens = budget.fixed + budget.cost(messages)
+    return tokens if tokens <= budget.max_tokens else None
 
 
 class _Fitter:
-    def __init__(self, messages: list[Json], budget: Budget, excerpt: Excerpt) -> None:
-        self._messages, self._budget, self._excerpt = messages, budget, excerpt
+    def __init__(self, messages: list[ChatMessage], budget: Budget, outline: Outline) -> None:
+        self._messages = messages
+        self._budget = budget
+        self._outline = outline
         self._max_tokens = inf if budget.max_tokens is None else budget.max_tokens
         self._max_messages = inf if budget.max_messages is None else budget.max_messages
-        self._head = _count_leading_system(messages) if excerpt.head is None else excerpt.head
-        self._floor = max(self._head, excerpt.start)
-        self._tokens = self._base = budget.fixed + budget.cost(messages[: self._head])
-        self._size = self._head
-        self._groups: dict[int, list[Json]] = {}  # Those taken, by their start.
-        self._uncleared: dict[int, list[Json]] = {}  # What some of those would be, left whole.
+        self._head_tokens = budget.fixed + budget.cost(messages[: outline.head])
+
+        self._taken: dict[int, _Group] = {}  # By their start.
+        self._tokens = self._head_tokens
+        self._size = outline.head
+        self._uncleared: dict[int, _Group] = {}  # What some of those would be, left whole.
         self._results_seen = 0
-        self._first_pinned_question: float = inf
-        self._lacks_a_question = False
 
-    def run(self) -> Fit:
-        questions = self._open_questions()
+    def run(self, summary: int | None) -> Fit:
+        questions = self._outline.open_questions()
         newest = self._take_the_least(questions[0] if questions else None)
-        self._pin(questions)
-        pinned = set(self._groups)
-        stop, is_cut = self._cut(newest, pinned)
-        kept = sorted(start for start in self._groups if start >= stop.start or start in pinned)
-        if self._uncleared:
-            self._restore_results(kept, stop.tokens, is_cut)
-        window = self._messages[: self._head]
-        for start in kept:
-            window += self._groups[start]
-        return Fit(self._marked(window), stop.tokens, is_cut, self._lacks_a_question)
 
-    # Reading the thread
+        if summary is not None:
+            self._pin(summary)
+        self._pin(*self._outline.newest_compaction())
+        has_every_question = self._pin_earlier_questions(questions[1:])
+        pinned = set(self._taken)
+        first_question = min(pinned.intersection(questions), default=None)
 
-    def _is_question(self, at: int) -> bool:
-        is_ours = at in self._excerpt.mid_turn or at == self._excerpt.summary
-        return opens_turn(self._messages[at]) and not is_ours
+        cut, is_cut = self._take_from_the_end(newest, pinned, first_question)
+        kept = sorted(start for start in self._taken if start >= cut.start or start in pinned)
+        self._restore_results(kept, cut.tokens, is_cut)
+        return Fit(self._window(kept), cut.tokens, is_cut, not has_every_question)
 
-    def _is_final_answer(self, at: int) -> bool:
-        message = self._messages[at]
-        makes_calls = message.get("tool_calls") or message.get("function_call")
-        return (
-            message["role"] == "assistant" and not makes_calls and at not in self._excerpt.mid_turn
-        )
-
-    def _opens_group(self, at: int) -> bool:
-        message = self._messages[at]
-        if message["role"] in RESULT_ROLES:
-            return False
-        return "provider_data" not in message or not answers_earlier_block(message)
-
-    def _backwards(self, stop: int) -> Iterator[int]:
-        return reversed(range(self._head, stop))
-
-    def _group_before(self, stop: int, floor: int) -> int:
-        start = stop - 1
-        while start > floor and not self._opens_group(start):
-            start -= 1
-        return start
-
-    def _end_of_group(self, start: int) -> int:
-        stop = start + 1
-        while stop < len(self._messages) and not self._opens_group(stop):
-            stop += 1
-        return stop
-
-    def _open_questions(self) -> list[int]:
-        """Return the last user message, and those before it back to a final answer."""
-        questions: list[int] = []
-        for at in self._backwards(len(self._messages)):
-            if self._is_question(at):
-                questions.append(at)
-            elif questions and self._is_final_answer(at):
-                break
-        return questions
-
-    # Taking groups
-
-    def _within_share(self, group: list[Json]) -> list[Json]:
-        max_tokens = self._budget.max_tokens
-        if not self._budget.shorten or max_tokens is None or len(group) == 1:
-            return group
-        if self._budget.cost(group) <= max_tokens / 2:
-            return group
-        return within_share(group, self._budget, max_tokens)
-
-    def _with_old_results_cleared(self, group: list[Json], keep: int) -> list[Json]:
-        """Groups must come newest first."""
-        least = list(group)
-        for at in reversed(range(len(group))):
-            if group[at]["role"] in RESULT_ROLES:
-                self._results_seen += 1
-                least[at] = cleared(group[at]) if self._results_seen > keep else group[at]
-        return least
-
-    def _smallest_form(self, start: int, stop: int) -> list[Json]:
-        group = self._messages[start:stop]
-        if self._budget.keep_results is not None and len(group) > 1:
-            least = self._with_old_results_cleared(group, self._budget.keep_results)
-            if least != group:
-                self._uncleared[start] = group
-                group = least
-        return self._within_share(group)
-
-    def _take(self, groups: dict[int, list[Json]]) -> bool:
+    def _take(self, groups: dict[int, _Group]) -> bool:
         """Add all of some groups to the window, if they fit."""
         size, tokens = self._size, self._tokens
         for group in groups.values():
@@ -177,26 +117,51 @@ class _Fitter:
             tokens += self._budget.cost(group)
         if tokens > self._max_tokens:
             return False
-        self._groups |= groups
+        self._taken |= groups
         self._size, self._tokens = size, tokens
         return True
 
-    def _take_the_least(self, question: int | None) -> int:
-        """Take the last question and the newest group after it. Return where the end starts."""
-        end = start = len(self._messages)
-        floor = self._floor if question is None else max(question + 1, self._floor)
-        # A reminder after the newest group does not take that group's place.
-        while start > floor and (start == end or self._messages[start]["role"] != "assistant"):
-            start = self._group_before(start, floor)
-        least = {start: self._smallest_form(start, end)} if start < end else {}
-        if question is not None:
-            least[question] = [self._messages[question]]
-            self._first_pinned_question = question
-        if not self._take(least):
-            self._squeeze(least, start)
-        return start
+    def _smallest_form(self, start: int, end: int) -> _Group:
+        """Return a group as short as the options allow. Groups must come newest first."""
+        group = self._messages[start:end]
+        if len(group) == 1:
+            return group
+        if self._budget.keep_results is not None:
+            with_marks = self._with_old_results_cleared(group, self._budget.keep_results)
+            if with_marks != group:
+                self._uncleared[start] = group
+                group = with_marks
+        return within_share(group, self._budget)
 
-    def _squeeze(self, least: dict[int, list[Json]], newest: int) -> None:
+    def _with_old_results_cleared(self, group: _Group, keep: int) -> _Group:
+        group = group.copy()
+        for at in reversed(range(len(group))):
+            if group[at]["role"] in RESULT_ROLES:
+                self._results_seen += 1
+                if self._results_seen > keep:
+                    group[at] = cleared(group[at])
+        return group
+
+    # 1. What must stay
+
+    def _take_the_least(self, question: int | None) -> int:
+        """Take the last question and the newest group after it. Return where that group starts."""
+        floor = self._outline.unbroken_from
+        if question is not None:
+            floor = max(question + 1, floor)
+        # A reminder after the newest group does not take that group's place.
+        newest = self._outline.newest_reply(floor)
+        least = {}
+        if newest < len(self._messages):
+            least[newest] = self._smallest_form(newest, len(self._messages))
+        if question is not None:
+            end = min(self._outline.end_of_group(question), newest)
+            least[question] = within_share(self._messages[question:end], self._budget)
+        if not self._take(least):
+            self._squeeze(least, newest)
+        return newest
+
+    def _squeeze(self, least: dict[int, _Group], newest: int) -> None:
         """Shorten the newest results as far as it takes, or raise `BudgetError`."""
         budget = self._budget
         size = self._size + sum(map(len, least.values()))
@@ -213,110 +178,102 @@ class _Fitter:
         needed = self._tokens + sum(map(budget.cost, least.values()))
         raise budget.too_many_tokens(needed, has_results=has_results)
 
-    def _pin(self, questions: list[int]) -> None:
-        """Take what must outlast its place in the thread, the most wanted first."""
-        if self._excerpt.summary is not None:
-            self._pin_all(self._excerpt.summary)
-        self._pin_compaction()
-        if len(questions) > 1:
-            has_first = self._pin_all(questions[-1])
-            has_others = all(map(self._pin_all, questions[1:-1]))
-            self._lacks_a_question = not has_others
-            pinned = [at for at in questions if at in self._groups]
-            self._first_pinned_question = questions[-1] if has_first else pinned[-1]
+    # 2. Pins
 
-    def _pin_all(self, *starts: int) -> bool:
-        wanted = [start for start in starts if start not in self._groups]
-        groups = {
-            at: self._within_share(self._messages[at : self._end_of_group(at)]) for at in wanted
-        }
+    def _pin(self, *starts: int) -> bool:
+        """Keep all of some groups wherever the cut falls, if they fit."""
+        groups = {}
+        for start in starts:
+            if start not in self._taken:
+                group = self._messages[start : self._outline.end_of_group(start)]
+                groups[start] = within_share(group, self._budget)
         return self._take(groups)
 
-    def _pin_compaction(self) -> None:
-        """A provider's own summary stays, after its question so that a user still speaks first."""
-        for at in self._backwards(len(self._messages)):
-            if "provider_data" in self._messages[at] and holds_compaction(self._messages[at]):
-                question = next(filter(self._is_question, self._backwards(at)), None)
-                start = self._group_before(at + 1, self._head)
-                self._pin_all(*([] if question is None else [question]), start)
-                return
+    def _pin_earlier_questions(self, questions: list[int]) -> bool:
+        """Pin the one that set the task, then the others from the newest. Tell if those fit."""
+        if not questions:
+            return True
+        *others, task = questions
+        self._pin(task)
+        return all(map(self._pin, others))
 
-    # Cutting
+    # 3. The cut
 
-    def _may_start_at(self, at: int) -> bool:
-        """Earlier turns come whole, so that a user speaks first."""
-        has_no_question = self._first_pinned_question == inf
-        return at >= self._first_pinned_question or has_no_question or self._is_question(at)
-
-    def _cut(self, newest: int, pinned: Container[int]) -> tuple[_Stop, bool]:
-        """Take groups back from the newest, and return where to start and whether that cuts."""
-        stops, stop = [_Stop(newest, self._tokens)], newest
-        while stop > self._floor:
-            start = self._group_before(stop, self._floor)
+    def _take_from_the_end(
+        self, newest: int, pinned: Container[int], first_question: int | None
+    ) -> tuple[_Cut, bool]:
+        """Take groups back from the newest. Return where to start, and whether any is left out."""
+        floor = self._outline.unbroken_from
+        cuts = [_Cut(newest, self._tokens)]
+        end = newest
+        while end > floor:
+            start = self._outline.group_before(end, floor)
             if start not in pinned:
-                group = self._smallest_form(start, stop)
+                group = self._smallest_form(start, end)
                 if self._size + len(group) > self._max_messages:
-                    return stops[-1], True
+                    return cuts[-1], True
                 if not self._take({start: group}):
-                    return self._steadiest(stops, start), True
-            if self._may_start_at(start):
-                stops.append(_Stop(start, self._tokens))
-            stop = start
-        return _Stop(self._floor, self._tokens), False
+                    return self._steadiest(cuts, start), True
+            # Earlier turns come whole, so that a user speaks first.
+            is_in_the_open_turn = first_question is None or start >= first_question
+            if is_in_the_open_turn or self._outline.is_question(start):
+                cuts.append(_Cut(start, self._tokens))
+            end = start
+        return _Cut(floor, self._tokens), False
 
-    def _position(self, at: int) -> int:
-        positions = self._excerpt.positions
-        if positions is None:
-            return at - self._head
-        return positions[at] if at < len(positions) else positions[-1] + 1
-
-    def _steadiest(self, stops: list[_Stop], overflow: int) -> _Stop:
-        """Choose among stops that fit, which come newest first. `overflow` is before them all."""
+    def _steadiest(self, cuts: list[_Cut], overflow: int) -> _Cut:
+        """Choose among cuts that fit, which come newest first. `overflow` is before them all."""
+        best = cuts[-1]
         if self._budget.is_exact:
-            return stops[-1]
-        half = (self._base + self._max_tokens) / 2
-        best, best_rank, previous = stops[-1], -1, self._position(overflow)
-        for stop in reversed(stops):
-            if stop.tokens < half:
+            return best
+        half_full = (self._head_tokens + self._max_tokens) / 2
+        best_roundness = -1
+        previous = self._outline.position(overflow)
+        for cut in reversed(cuts):
+            if cut.tokens < half_full:
                 break
-            position = self._position(stop.start)
-            # A stop stands for every place since the one before it, and ranks as their roundest.
-            rank = (previous ^ position).bit_length()
-            if rank > best_rank:
-                best, best_rank = stop, rank
+            position = self._outline.position(cut.start)
+            # A cut stands for every place since the one before it. The highest bit in which the
+            # two differ is the lowest set bit of the roundest number among those places.
+            roundness = (previous ^ position).bit_length()
+            if roundness > best_roundness:
+                best, best_roundness = cut, roundness
             previous = position
         return best
+
+    # 4. Results
 
     def _restore_results(self, kept: list[int], tokens: int, is_cut: bool) -> None:
         """Give back the newest of the cleared results, as far as they fit."""
         cleared_starts = [start for start in reversed(kept) if start in self._uncleared]
         if not cleared_starts:
             return
-        stops = [_Stop(self._end_of_group(cleared_starts[0]), tokens)]
-        whole: dict[int, list[Json]] = {}
+        most = self._most_to_restore(len(cleared_starts), is_cut)
+        cuts = [_Cut(self._outline.end_of_group(cleared_starts[0]), tokens)]
+        restored: dict[int, _Group] = {}
         for start in cleared_starts:
-            group = self._within_share(self._uncleared[start])
-            tokens += self._budget.cost(group) - self._budget.cost(self._groups[start])
-            if tokens > self._max_tokens or (
-                is_cut and self._may_restore_no_more(whole, cleared_starts)
-            ):
-                first = self._steadiest(stops, start).start
-                whole = {at: whole[at] for at in whole if at >= first}
+            group = within_share(self._uncleared[start], self._budget)
+            tokens += self._budget.cost(group) - self._budget.cost(self._taken[start])
+            if tokens > self._max_tokens or len(restored) >= most:
+                first = self._steadiest(cuts, start).start
+                restored = {at: restored[at] for at in restored if at >= first}
                 break
-            whole[start] = group
-            stops.append(_Stop(start, tokens))
-        self._groups |= whole
+            restored[start] = group
+            cuts.append(_Cut(start, tokens))
+        self._taken |= restored
 
-    def _may_restore_no_more(self, restored: dict[int, list[Json]], starts: list[int]) -> bool:
+    def _most_to_restore(self, cleared_groups: int, is_cut: bool) -> int:
         """Once turns are dropped, old results stay only until their batch is full."""
-        return self._budget.is_exact or len(restored) >= min(_CLEARING_BATCH, len(starts) - 1)
+        if not is_cut:
+            return cleared_groups
+        if self._budget.is_exact:
+            return 0
+        return min(_CLEARING_BATCH, cleared_groups - 1)
 
-    def _marked(self, window: list[Json]) -> list[Json]:
-        """Mark the messages that no longer follow what they were written after."""
-        same = self._head if self._floor > self._head else len(window)
-        for at in range(self._head, same):
-            if window[at] is not self._messages[at]:
-                same = at
-                break
-        window[same:] = with_prefix_changed(window[same:])
-        return window
+    def _window(self, kept: list[int]) -> list[ChatMessage]:
+        """Join the groups, marking the messages that no longer follow what they once did."""
+        head = self._messages[: self._outline.head]
+        rest = [message for start in kept for message in self._taken[start]]
+        if self._outline.unbroken_from > self._outline.head:
+            return head + with_prefix_changed(rest)
+        return marked_from_first_change(head + rest, self._messages)

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+from chatspec._core.chat import ChatMessage
 from chatspec._core.content import parts_of
-from chatspec._core.json_data import Json
 from chatspec.thread._budget import Budget
+from chatspec.thread._outline import RESULT_ROLES
 
-RESULT_ROLES = ("tool", "function")
 CLEARED = "[This old result was cleared to save space.]"
 
 _MOST_CHARS_IN_A_TOKEN = 32
 
 
-def cleared(result: Json) -> Json:
+def cleared(result: ChatMessage) -> ChatMessage:
     """Return a result with a mark for its content, unless it is as short as that already."""
     content = result.get("content") or ""
-    is_short = type(content) is str and len(content) <= len(CLEARED)
-    return result if is_short else {**result, "content": CLEARED}
+    if isinstance(content, str) and len(content) <= len(CLEARED):
+        return result
+    return {**result, "content": CLEARED}
 
 
-def within_share(group: list[Json], budget: Budget, max_tokens: int) -> list[Json]:
+def within_share(group: list[ChatMessage], budget: Budget) -> list[ChatMessage]:
     """Cut a result of over half the budget to a quarter, and a group of over all of it to half."""
+    max_tokens = budget.max_tokens
+    if not budget.shorten or max_tokens is None or len(group) == 1:
+        return group
+    if budget.cost(group) <= max_tokens / 2:
+        return group
     shared = []
     for message in group:
         if message["role"] in RESULT_ROLES and budget.cost([message]) > max_tokens / 2:
@@ -31,16 +37,21 @@ def within_share(group: list[Json], budget: Budget, max_tokens: int) -> list[Jso
     return shared
 
 
-def shortened(group: list[Json], budget: Budget, max_tokens: int) -> list[Json]:
+def shortened(group: list[ChatMessage], budget: Budget, max_tokens: int) -> list[ChatMessage]:
     """Cut results to the longest that fits, to within 1%, or else as short as they can be."""
-    texts = [_text_of(one) if one["role"] in RESULT_ROLES else None for one in group]
+    texts = {at: _text_of(one) for at, one in enumerate(group) if one["role"] in RESULT_ROLES}
 
-    def cut_to(limit: int) -> list[Json]:
-        pairs = zip(group, texts, strict=True)
-        return [one if text is None else _cut(one, text, limit) for one, text in pairs]
+    def cut_to(limit: int) -> list[ChatMessage]:
+        cut = group.copy()
+        for at, text in texts.items():
+            cut[at] = _cut(group[at], text, limit)
+        return cut
 
-    longest = max(len(text or "") for text in texts)
-    fitting, too_long = 0, min(longest, max(max_tokens, 0) * _MOST_CHARS_IN_A_TOKEN) + 1
+    # Bisect for the most characters that each result may keep.
+    longest = max(map(len, texts.values()), default=0)
+    most_that_could_fit = max(max_tokens, 0) * _MOST_CHARS_IN_A_TOKEN
+    fitting = 0
+    too_long = min(longest, most_that_could_fit) + 1
     while too_long - fitting > max(fitting // 100, 1):
         limit = (fitting + too_long) // 2
         if budget.cost(cut_to(limit)) <= max_tokens:
@@ -50,11 +61,11 @@ def shortened(group: list[Json], budget: Budget, max_tokens: int) -> list[Json]:
     return cut_to(fitting)
 
 
-def _text_of(result: Json) -> str:
+def _text_of(result: ChatMessage) -> str:
     return "".join(part.get("text") or f"[{part['type']}]" for part in parts_of(result))
 
 
-def _cut(result: Json, text: str, limit: int) -> Json:
+def _cut(result: ChatMessage, text: str, limit: int) -> ChatMessage:
     mark = f"\n[... truncated: {max(len(text) - limit, 0)} of {len(text)} characters left out]"
     has_media = any(part["type"] != "text" for part in parts_of(result))
     if len(text) <= limit + len(mark) and not has_media:

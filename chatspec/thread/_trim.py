@@ -16,7 +16,7 @@ def trim_messages(
     *,
     max_tokens: int | None = None,
     max_messages: int | None = None,
-    tools: Iterable[Any] | None = None,
+    tools: Iterable[object] | None = None,
     count: Callable[[Any], int] | None = None,
     shorten: bool = False,
     exact: bool = False,
@@ -39,4 +39,4 @@ def trim_messages(
         keep_results=keep_results,
     )
     packed = pack(messages)
-    return as_params(packed if budget.is_unlimited else fit(packed, budget).messages)
+    return as_params(fit(packed, budget).messages)

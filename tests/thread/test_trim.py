@@ -117,3 +117,20 @@ def test_a_late_reminder_or_a_paused_turn_does_not_displace_the_newest_group():
     paused = [anthropic.from_response({"content": [block]}) for block in blocks]
     with pytest.raises(BudgetError, match="3 messages"):
         trim_messages(["Hi", *paused], max_messages=2)
+
+
+def test_a_stray_result_after_the_question_is_not_dropped_in_silence():
+    messages = thread("U A U T(a) A")
+    assert trim_messages(messages, max_messages=3) == messages[2:]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"tool_calls": [call(arguments={"q": "word " * 400})]},
+        {"refusal": "word " * 400},
+        {"tool_calls": [call()], "reasoning_content": "word " * 400},
+    ],
+)
+def test_a_reply_with_no_content_key_is_counted_in_full(reply):
+    assert estimate_tokens({"role": "assistant", **reply}) > 400
