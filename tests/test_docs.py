@@ -132,6 +132,21 @@ def test_every_public_name_is_in_the_reference_and_has_a_docstring():
             assert all(map(inspect.getdoc, [value, *methods])), value
 
 
+@pytest.mark.parametrize("name", ["State", "Tool", "Toolbox", "Agent"])
+def test_the_reference_lists_just_the_members_that_a_class_has(name):
+    instances = {
+        "State": chatspec.State(),
+        "Tool": chatspec.Tool({"name": "clock"}),
+        "Toolbox": chatspec.Toolbox([]),
+        "Agent": chatspec.Agent(ScriptedModel([])),
+    }
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
+    section = reference.partition(f"\n## {name}\n")[2].partition("\n## ")[0]
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", section, re.M))
+    listed = set(re.findall(r"`(\w+)", first_cells)) - {"len"}
+    assert listed == {member for member in dir(instances[name]) if not member.startswith("_")}
+
+
 def test_links_lead_somewhere():
     for page in (*PAGES, ROOT / "CHANGELOG.md"):
         for target, anchor in re.findall(
