@@ -90,6 +90,10 @@ def read_document(text: str | bytes) -> Contents:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise MessageError("this is not from State.to_json. For messages, use load_messages.")
     version = data.get("version")
+    if not isinstance(version, (int, float)):
+        raise StoreError(
+            f"The document's format version must be a number; got {describe(version)}."
+        )
     if version not in (1, VERSION):
         raise StoreError(
             f"The document has format version {describe(version)}, and this release reads up to "
@@ -130,13 +134,13 @@ def _entry(item: object, unread: Iterator[ChatMessage]) -> Entry:
     entry_id, kind = fields.pop("id", None), fields.pop("kind", None)
     created, call = fields.pop("created", None), fields.pop("call", None)
     if not isinstance(entry_id, str) or not _ID.fullmatch(entry_id):
-        raise _not_ours("id")
+        raise _not_ours(entry_id, "id")
     if not isinstance(kind, str) or kind not in _KINDS:
-        raise _not_ours("kind")
+        raise _not_ours(kind, "kind")
     if created is not None and (type(created) is not int or not 0 <= created <= _LAST_MICROSECOND):
-        raise _not_ours("created")
+        raise _not_ours(created, "created")
     if call is not None and (not isinstance(call, str) or not _CALL.fullmatch(call)):
-        raise _not_ours("call")
+        raise _not_ours(call, "call")
 
     message = next(unread, None) if kind in MESSAGE_KINDS else None
     if message is None:  # A note, or else too few messages, which the caller counts.
@@ -146,5 +150,5 @@ def _entry(item: object, unread: Iterator[ChatMessage]) -> Entry:
     return Entry(entry_id, kind, created, encode(message).decode(), call, encode_meta(meta))
 
 
-def _not_ours(key: str) -> MessageError:
-    return MessageError("this is not what chatspec wrote here.", key)
+def _not_ours(value: object, key: str) -> MessageError:
+    return MessageError(f"{describe(value)} is not what chatspec wrote here.", key)

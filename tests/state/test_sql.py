@@ -193,6 +193,8 @@ def test_a_full_disk_damages_nothing(tmp_path):
 def test_documents_that_we_cannot_read_are_refused():
     with pytest.raises(StoreError, match="newer"):
         State.from_json(State().to_json().replace('"version":2', '"version":3'))
+    with pytest.raises(StoreError, match="must be a number; got '2'"):
+        State.from_json(State().to_json().replace('"version":2', '"version":"2"'))
     with pytest.raises(MessageError, match="load_messages"):
         State.from_json("[]")
 
