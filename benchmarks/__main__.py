@@ -1,4 +1,4 @@
-"""Print a ratio for each job. `--write` also rewrites the docs' table and chart."""
+"""Print the headline ratios and the bill. Name groups, or pass --all, for every row."""
 
 import argparse
 import logging
@@ -10,14 +10,13 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import harness, report
+from benchmarks import data, harness, report
 
 # Before any peer is imported: these two would otherwise reach for the network.
 os.environ |= {"OPENAI_AGENTS_DISABLE_TRACING": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 os.environ["LANGSMITH_TRACING"] = "false"
 
 GROUPS = (
-    "bill",
     "tools",
     "messages",
     "threads",
@@ -26,49 +25,89 @@ GROUPS = (
     "waits",
     "providers",
     "agent",
+    "bill",
 )
+WITHOUT_HEADLINES = ("waits", "bill")
 PEERS = "pydantic openai anthropic langchain-core pydantic-ai-slim openai-agents litellm"
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-def main():
+def read_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; default all")
-    parser.add_argument("--only", default="", help="a regular expression for the jobs' names")
-    parser.add_argument("--write", action="store_true")
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}")
+    parser.add_argument("--all", action="store_true", help="every row of every group")
+    parser.add_argument("--only", default="", help="a regular expression for the rows' names")
+    parser.add_argument("--large", action="store_true", help="add threads of 100,000 messages")
+    parser.add_argument("--write", action="store_true", help="put the headlines in the docs")
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    logging.disable(logging.WARNING)
+    if set(options.groups) - set(GROUPS):
+        parser.error(f"the groups are {', '.join(GROUPS)}")
+    if options.write and (options.groups or options.all or options.only):
+        parser.error("--write takes the headlines alone")
+    return options
 
+
+def jobs_of(group):
+    """Yield a group's jobs, and its notes as text."""
+    return import_module(f"benchmarks.{group}").jobs()
+
+
+def machine():
     versions = ", ".join(f"{name} {version(name)}" for name in PEERS.split())
-    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    hardware = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    return f"{hardware}, Python {platform.python_version()}; {versions}."
+
+
+def print_group(group, pattern):
+    print(f"\n### {group.capitalize()}")
+    notes, has_table = [], False
+    for job in jobs_of(group):
+        if isinstance(job, str):
+            notes.append(job)
+        elif re.search(pattern, job.name):
+            if not has_table:
+                print(f"\n{report.head(report.DETAILS)}")
+                has_table = True
+            print(report.row(harness.measure(job), report.DETAILS), flush=True)
+    for note in notes:
+        print(f"\n{note}")
+
+
+def print_headlines(write):
     lines, results = [], []
 
     def emit(line):
         lines.append(line)
         print(line, flush=True)
 
-    emit(f"{machine}, Python {platform.python_version()}; {versions}.")
-    for group in options.groups or GROUPS:
-        emit(f"\n### {group.capitalize()}")
-        notes, has_table = [], False
-        for job in import_module(f"benchmarks.{group}").jobs():
-            if isinstance(job, str):
-                notes.append(job)
-            elif re.search(options.only, job.name):
-                if not has_table:
-                    emit(f"\n{report.HEAD}")
-                    has_table = True
-                result = harness.measure(job)
-                emit(report.row(result))
-                results += [result] if job.headline else []
-        for note in notes:
-            emit(f"\n{note}")
-    if options.write:
-        page, heading = DOCS / "performance.md", "## Results\n"
-        kept = page.read_text("utf-8").partition(heading)[0]
-        page.write_text(f"{kept}{heading}\n" + "\n".join(lines) + "\n", "utf-8")
+    emit(f"\n### Headlines\n\n{report.head(report.BRIEF)}")
+    for group in GROUPS:
+        if group in WITHOUT_HEADLINES:
+            continue
+        for job in jobs_of(group):
+            if isinstance(job, harness.Job) and job.headline:
+                results.append(harness.measure(job))
+                emit(report.row(results[-1], report.BRIEF))
+    emit("\n### Bill")
+    for note in jobs_of("bill"):
+        emit(f"\n{note}")
+    if write:
+        report.write_page(DOCS / "performance.md", "\n".join([machine(), *lines]))
         report.draw(results, DOCS / "ratios.svg")
+
+
+def main():
+    options = read_options()
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    if options.large:
+        data.SIZES.append(100_000)
+    print(machine())
+    if options.groups or options.all or options.only:
+        for group in options.groups or GROUPS:
+            print_group(group, options.only)
+    else:
+        print_headlines(options.write)
 
 
 main()

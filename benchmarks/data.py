@@ -7,7 +7,7 @@ import os
 import random
 from pathlib import Path
 
-SIZES = (10, 1000, 100_000)
+SIZES = [10, 1000]
 WORDS = {
     "text": [
         "the",

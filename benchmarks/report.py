@@ -1,9 +1,8 @@
 """The table and the chart."""
 
-HEAD = (
-    "| Job | chatspec | Per item | Fastest peer | Ratio | Target | Floor | Peak memory |\n"
-    "|---|--:|--:|---|--:|---|---|--:|"
-)
+BRIEF = ("Job", "chatspec", "Fastest peer", "Ratio", "Target")
+DETAILS = (*BRIEF, "Floor", "Per item", "Peak memory")
+NEAR_THE_FLOOR = 1.15
 
 
 def duration(seconds):
@@ -15,19 +14,43 @@ def size(count):
     return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
 
 
-def row(result):
+def times(ratio):
+    return f"{int(ratio * 10) / 10}x"
+
+
+def verdict(result):
+    """No job can be much faster than the bare library call under it."""
+    if result.ratio >= result.job.target:
+        return "met"
+    if result.floor is not None and result.ours <= result.floor * NEAR_THE_FLOOR:
+        return "at the floor"
+    return "**missed**"
+
+
+def head(columns):
+    return f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|"
+
+
+def row(result, columns):
     job, peer = result.job, result.fastest_peer
-    cells = [
-        job.name,
-        duration(result.ours),
-        duration(result.ours / job.items) if job.items > 1 else "",
-        f"{peer} {duration(result.peers[peer])}" if peer else "",
-        f"{int(result.ratio * 10) / 10}x" if peer else "",
-        f"{job.target:g}x {'met' if result.ratio >= job.target else '**missed**'}" if peer else "",
-        f"{job.floor[0]} {duration(result.floor)}" if job.floor else "",
-        size(result.peak_bytes),
-    ]
-    return f"| {' | '.join(cells)} |"
+    cells = {"Job": job.name, "chatspec": duration(result.ours)}
+    cells["Peak memory"] = size(result.peak_bytes)
+    if peer:
+        cells["Fastest peer"] = f"{peer} {duration(result.peers[peer])}"
+        cells["Ratio"] = times(result.ratio)
+        cells["Target"] = f"{job.target:g}x {verdict(result)}"
+    if job.floor:
+        cells["Floor"] = f"{job.floor[0]} {duration(result.floor)}"
+    if job.items > 1:
+        cells["Per item"] = duration(result.ours / job.items)
+    return f"| {' | '.join(cells.get(column, '') for column in columns)} |"
+
+
+def write_page(path, results):
+    """Replace what stands under the page's Results heading."""
+    before, heading, rest = path.read_text("utf-8").partition("## Results\n")
+    _, next_heading, after = rest.partition("\n## ")
+    path.write_text(f"{before}{heading}\n{results}\n{next_heading}{after}", "utf-8")
 
 
 def draw(results, path):
@@ -37,12 +60,10 @@ def draw(results, path):
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chatspec"})
     from matplotlib import pyplot
 
-    shown = sorted((one for one in results if one.job.headline), key=lambda one: one.ratio)
-    figure, axes = pyplot.subplots(figsize=(9, 0.32 * len(shown) + 1), layout="constrained")
+    shown = sorted(results, key=lambda one: one.ratio)
+    figure, axes = pyplot.subplots(figsize=(11, 0.32 * len(shown) + 1), layout="constrained")
     bars = axes.barh([one.job.name for one in shown], [one.ratio for one in shown], color="#3b6ea5")
-    axes.bar_label(
-        bars, [f" {int(one.ratio * 10) / 10}x {one.fastest_peer}" for one in shown], fontsize=9
-    )
+    axes.bar_label(bars, [f" {times(one.ratio)} {one.fastest_peer}" for one in shown], fontsize=9)
     axes.axvline(1, color="#444", linewidth=1)
     axes.set(xlim=(0, shown[-1].ratio * 1.25), xlabel="Times as fast as the fastest peer")
     axes.spines[["top", "right"]].set_visible(False)

@@ -1,4 +1,8 @@
-"""Check, repair, trim and the token estimate."""
+"""Check, repair, trim and the token estimate.
+
+LangChain starts from its own objects, which were validated when they were made. We start from
+dicts, and validate and copy them on every call.
+"""
 
 from langchain_core import messages as chain
 from langchain_core.messages.utils import count_tokens_approximately
@@ -7,54 +11,58 @@ import chatspec
 from benchmarks import data
 from benchmarks.harness import Job
 
+BUDGET = 4000
 
-def thread_jobs(label, messages, is_main):
-    chained, state, size = (
-        chain.convert_to_messages(messages),
-        chatspec.State(messages),
-        len(messages),
+
+def langchain_trim(messages):
+    return chain.trim_messages(
+        messages,
+        max_tokens=BUDGET,
+        token_counter=count_tokens_approximately,
+        strategy="last",
+        start_on="human",
+        include_system=True,
     )
-    models, damaged = chatspec.unpack_messages(messages), messages[::2] + messages[1::4]
-    options = {"strategy": "last", "start_on": "human", "include_system": True}
 
-    def trim(given):
-        return chain.trim_messages(
-            given, max_tokens=4000, token_counter=count_tokens_approximately, **options
-        )
+
+def thread_jobs(label, messages, is_headline=False):
+    chained = chain.convert_to_messages(messages)
+    state = chatspec.State(messages)
+    damaged = messages[::2] + messages[1::4]
 
     def job(name, ours, theirs=None, **more):
-        return Job(
-            f"{name} {label}", ours, {"langchain": theirs} if theirs else {}, items=size, **more
-        )
+        peers = {"langchain": theirs} if theirs else {}
+        return Job(f"{name} {label}", ours, peers, items=len(messages), **more)
 
-    # The peer starts from its own objects, which is its best case.
     yield job(
         "Trim",
-        lambda: chatspec.trim_messages(messages, max_tokens=4000),
-        lambda: trim(chained),
-        target=3 if is_main else 2,
-        headline=is_main,
+        lambda: chatspec.trim_messages(messages, max_tokens=BUDGET),
+        lambda: langchain_trim(chained),
+        target=3 if len(messages) >= 1000 else 2,
+        headline=is_headline,
     )
-    if is_main:
-        yield job(
-            "Trim from models,",
-            lambda: chatspec.trim_messages(models, max_tokens=4000),
-            lambda: trim(chained),
-        )
+    yield job(
+        "Trim from dicts to dicts,",
+        lambda: chatspec.trim_messages(messages, max_tokens=BUDGET),
+        lambda: chain.convert_to_openai_messages(langchain_trim(messages)),
+    )
     yield job(
         "State.window,",
-        lambda: state.window(max_tokens=4000),
-        lambda: chain.convert_to_openai_messages(trim(chained)),
+        lambda: state.window(max_tokens=BUDGET),
+        lambda: chain.convert_to_openai_messages(langchain_trim(chained)),
+        headline=is_headline,
     )
     yield job(
-        "Estimate tokens,",
+        "Estimate tokens (the peer divides lengths by four),",
         lambda: chatspec.estimate_tokens(messages),
-        lambda: count_tokens_approximately(messages),
+        lambda: count_tokens_approximately(chained),
     )
     yield job("Check", lambda: chatspec.check_messages(messages))
     yield job("Repair damaged,", lambda: chatspec.repair_messages(damaged))
 
 
 def jobs():
-    for case in data.histories():
-        yield from thread_jobs(*case)
+    for size in data.SIZES:
+        yield from thread_jobs(f"{size:,} realistic messages", data.realistic(size), size == 1000)
+    for kind in ("text", "non-Latin", "media"):
+        yield from thread_jobs(f"1,000 plain messages, {kind}", data.history(1000, kind))
