@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeVar, cast
 
-from chatspec._core.chat import ChatPart
+from chatspec._core.chat import ChatCall, ChatPart
+from chatspec._core.json_data import Json, decode
 
 Written = TypeVar("Written", bound=Mapping[str, object])
 
@@ -19,6 +20,12 @@ def with_extra(written: Written, extra: Mapping[str, object] | None) -> Written:
     if not extra:
         return written
     return cast(Written, {**written, **extra})
+
+
+def arguments_of(call: ChatCall) -> Json:
+    """Return the arguments of a function call, which repair has made sure are an object."""
+    arguments: Json = decode(call["function"]["arguments"])
+    return arguments
 
 
 def words_of(part: ChatPart) -> str:

@@ -33,7 +33,7 @@ class ToolUse(TypedDict):
 
     toolUseId: str
     name: str
-    input: Json | None
+    input: Json
 
 
 class ToolResult(TypedDict, total=False):

@@ -20,7 +20,7 @@ from chatspec._core.provider_data import ProviderData, data_of
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
-from chatspec.providers._writing import with_extra, words_of
+from chatspec.providers._writing import arguments_of, with_extra, words_of
 from chatspec.providers.bedrock._marks import (
     add_points,
     is_point,
@@ -137,13 +137,10 @@ class _Writer:
         return [{"text": text}, point] if point else [{"text": text}]
 
     def _call(self, piece: CallPiece) -> Block:
-        function = piece.value["function"]
-        self.called_names[function["name"]] = None
-        use: ToolUse = {
-            "toolUseId": piece.value["id"],
-            "name": function["name"],
-            "input": parse_object(function["arguments"]),
-        }
+        call = piece.value
+        name = call["function"]["name"]
+        self.called_names[name] = None
+        use: ToolUse = {"toolUseId": call["id"], "name": name, "input": arguments_of(call)}
         return {"toolUse": with_extra(use, piece.slot.get("extra"))}
 
     def _stored(self, block: Block) -> list[Block]:

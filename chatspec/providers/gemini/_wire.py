@@ -28,7 +28,7 @@ class FunctionCall(TypedDict, total=False):
 
     id: str
     name: Required[str]
-    args: Required[Json | None]
+    args: Required[Json]
 
 
 class FunctionResponse(TypedDict, total=False):

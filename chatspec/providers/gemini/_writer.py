@@ -16,7 +16,7 @@ from chatspec.providers._definitions import Choice, Definition
 from chatspec.providers._media import media_in
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
-from chatspec.providers._writing import Written, with_extra, words_of
+from chatspec.providers._writing import Written, arguments_of, with_extra, words_of
 from chatspec.providers.chat._writer import PLACEHOLDER_SIGNATURE
 from chatspec.providers.gemini._spelling import (
     FORMAT_SCHEMA,
@@ -112,7 +112,8 @@ class _Writer:
                 parts.append(cast(Part, piece.value))
             elif piece.kind == "call":
                 call = _function_call(piece)
-                part = with_extra(Part(functionCall=call), extra)
+                part: Part = {"functionCall": call}
+                part = with_extra(part, extra)
                 if not calls and "thoughtSignature" not in part and self._needs_signature(turn):
                     part["thoughtSignature"] = _stand_in_signature(piece.value)
                 parts.append(part)
@@ -120,7 +121,8 @@ class _Writer:
             else:
                 text = words_of(piece.value)
                 if text or extra:
-                    parts.append(with_extra(Part(text=text), extra))
+                    part = {"text": text}
+                    parts.append(with_extra(part, extra))
         if parts:
             contents.append({"role": "model", "parts": parts})
         if calls:
@@ -147,9 +149,11 @@ class _Writer:
         if response is None:
             key = "error" if data_of(message).get("is_error") else "output"
             response = {key: text}
-        written: FunctionResponse = {"name": call["name"], "response": response}
+        written: FunctionResponse
         if "id" in call:
-            written = {"id": call["id"], **written}
+            written = {"id": call["id"], "name": call["name"], "response": response}
+        else:
+            written = {"name": call["name"], "response": response}
         if media:
             written["parts"] = media
         return {"functionResponse": with_extra(written, own.get("extra"))}
@@ -184,11 +188,11 @@ class _Writer:
 
 
 def _function_call(piece: CallPiece) -> FunctionCall:
-    function = piece.value["function"]
-    arguments = parse_object(function["arguments"])
+    call = piece.value
+    name, arguments = call["function"]["name"], arguments_of(call)
     if piece.slot.get("made_id"):
-        return {"name": function["name"], "args": arguments}
-    return {"id": piece.value["id"], "name": function["name"], "args": arguments}
+        return {"name": name, "args": arguments}
+    return {"id": call["id"], "name": name, "args": arguments}
 
 
 def _stand_in_signature(call: ChatCall) -> str:

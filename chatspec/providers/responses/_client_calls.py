@@ -10,13 +10,12 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from chatspec._core.chat import ChatCall, ChatMessage, ChatPart
-from chatspec._core.content import parse_object
 from chatspec._core.json_data import Json, encode
 from chatspec._core.provider_data import ProviderData, attach
 from chatspec.providers._raw import only_keys, other_keys
 from chatspec.providers._reading import image_link, tool_message
 from chatspec.providers._replies import Reply
-from chatspec.providers._writing import with_extra
+from chatspec.providers._writing import arguments_of, with_extra
 from chatspec.providers.responses._wire import Item
 
 APPROVAL_REQUEST, APPROVAL_RESPONSE = "mcp_approval_request", "mcp_approval_response"
@@ -92,8 +91,7 @@ def read_call(item: Json, reply: Reply) -> ChatCall:
 
 def call_item(item_type: str, call: ChatCall, extra: Mapping[str, object]) -> Item:
     """Return the item that a call stands for."""
-    arguments = parse_object(call["function"]["arguments"]) or {}
-    fields = {**arguments, **extra, id_key_of(item_type): call["id"]}
+    fields = {**arguments_of(call), **extra, id_key_of(item_type): call["id"]}
     return with_extra(Item(type=item_type), fields)
 
 
