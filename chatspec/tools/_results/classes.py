@@ -5,18 +5,21 @@ from __future__ import annotations
 import inspect
 import re
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any, ForwardRef, Literal, TypeAlias, get_args, get_origin
+from typing import ForwardRef, Literal, TypeAlias, get_args, get_origin
 
 from typing_extensions import is_typeddict
 
 Declared: TypeAlias = frozenset[type | str]
 """Classes, and the names in annotations that are text, since a local class cannot be looked up."""
+NOTHING: Declared = frozenset()
 
 
 def declared_by(holder: type) -> Declared:
     """Return the classes in the annotations of a class and of its constructor."""
-    return _declared_by(holder)
+    return _declared_by(holder)  # To type checkers, a class is no argument for `lru_cache`.
 
 
 @lru_cache(maxsize=512)
@@ -41,7 +44,7 @@ def _declared_by(holder: type) -> Declared:
     return frozenset(found)
 
 
-def _annotations(holder: type) -> list[tuple[Any, str]]:
+def _annotations(holder: type) -> list[tuple[object, str]]:
     """Return each annotation with the name of the module that it was written in."""
     hints = []
     for base in holder.__mro__:
@@ -55,7 +58,7 @@ def _annotations(holder: type) -> list[tuple[Any, str]]:
     return hints
 
 
-def declared_class(value: Any, declared: Declared) -> type | None:
+def declared_class(value: object, declared: Declared) -> type | None:
     """Return the nearest of a value's classes that is declared. `object` declares nothing."""
     for base in type(value).__mro__[:-1]:
         if base in declared or base.__name__ in declared:
@@ -63,9 +66,9 @@ def declared_class(value: Any, declared: Declared) -> type | None:
     return None
 
 
-def constructor_names(kind: Any) -> list[str]:
+def constructor_names(kind: type) -> list[str]:
     """Return the public parameters of `__init__`."""
-    code = getattr(kind.__init__, "__code__", None)
+    code = getattr(getattr(kind, "__init__", None), "__code__", None)
     if code is None:
         return []
     names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
@@ -76,3 +79,12 @@ def column_names(kind: type) -> list[str]:
     """Return the public columns of an ORM class, and none for any other class."""
     columns = getattr(getattr(kind, "__mapper__", None), "column_attrs", ())
     return [column.key for column in columns if not column.key.startswith("_")]
+
+
+def load_attributes(row: object, names: Iterable[str]) -> None:
+    """Read the attributes that an ORM's commit took out of `__dict__`, which fetches them again."""
+    loaded = getattr(row, "__dict__", ())
+    for name in names:
+        if name not in loaded:
+            with suppress(Exception):  # Its session may be closed.
+                getattr(row, name)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 
-def untabled(value: Any) -> Any:
+def untabled(value: Any) -> object:
     """Return a table by columns, a row by names or an array as a list. Otherwise NotImplemented."""
     kind = type(value)  # Asking the instance would run a proxy's `__getattr__`.
     if hasattr(kind, "reset_index") and hasattr(kind, "items"):
@@ -25,7 +25,7 @@ def untabled(value: Any) -> Any:
     return NotImplemented
 
 
-def _indexed(table: Any) -> Any:
+def _indexed(table: Any) -> object:
     """Return a frame or a series, with its index as the first columns."""
     index = table.index
     columns = []
@@ -44,25 +44,26 @@ def _indexed(table: Any) -> Any:
     return _by_name((name, _with_nulls(column)) for name, column in columns)
 
 
-def _with_nulls(column: Any) -> list[Any]:
+def _with_nulls(column: Any) -> list[object]:
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
     return [None if is_missing else cell for cell, is_missing in cells]
 
 
-def _cells(array: Any) -> Any:
+def _cells(array: Any) -> object:
     if hasattr(array, "to_list"):
         return array.to_list()
     dtype = getattr(array, "dtype", None)
     if str(dtype) in ("datetime64[ns]", "timedelta64[ns]"):  # These would become bare integers.
         array = array.astype(str(dtype).replace("ns", "us"))
-    if names := getattr(dtype, "names", None):
-        return {name: _cells(array[name]) for name in names}
+    record_fields = getattr(dtype, "names", None)
+    if record_fields:
+        return {name: _cells(array[name]) for name in record_fields}
     return array.tolist()
 
 
-def _by_name(columns: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+def _by_name(columns: Iterable[tuple[object, object]]) -> dict[object, object]:
     """Make a dict that loses no column, though a join can give two the same name."""
-    named = {}
+    named: dict[object, object] = {}
     for name, column in columns:
         key, count = name, 1
         while key in named:
