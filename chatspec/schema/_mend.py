@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from chatspec._core.json_data import Json
 from chatspec.errors import SchemaError
-from chatspec.schema._walk import SUBSCHEMA_KEYWORDS, children_of, types_of
+from chatspec.schema._walk import SUBSCHEMA_KEYWORDS, at_parameter, children_of, types_of
 
 JSON_TYPES = frozenset(("object", "array", "string", "number", "integer", "boolean", "null"))
 _PYTHON_NAMES = {
@@ -16,6 +16,7 @@ _PYTHON_NAMES = {
     "int": "integer",
     "bool": "boolean",
 }
+_PARENT_KEYWORDS = SUBSCHEMA_KEYWORDS | {"$defs", "definitions"}
 _ROOT_KEYWORDS = ("properties", "$ref", "allOf", "anyOf", "oneOf", "additionalProperties")
 
 
@@ -28,16 +29,17 @@ def mend(schema: Json, label: str) -> None:
     while waiting:
         node = waiting.pop()
         kind = node.get("type")
-        if kind is not None and not (type(kind) is str and kind in JSON_TYPES):
+        is_one_known_type = type(kind) is str and kind in JSON_TYPES
+        if kind is not None and not is_one_known_type:
             try:
                 mend_type(node)
             except SchemaError as error:
-                path = ".".join(_path_to(node, schema) or ())
-                place = f"{label}, parameter {path!r}" if path else label
-                raise SchemaError(f"{place}: {error}") from None
+                raise at_parameter(error, label, _path_to(node, schema) or ()) from None
         if "array" in types_of(node):
-            _mend_array(node)
-        if not SUBSCHEMA_KEYWORDS.isdisjoint(node) or "$defs" in node or "definitions" in node:
+            mend_tuple(node)
+            if node.get("items") is None:
+                node["items"] = {}  # This allows anything, as leaving it out does.
+        if not _PARENT_KEYWORDS.isdisjoint(node):
             waiting += children_of(node)
 
 
@@ -48,7 +50,8 @@ def _path_to(wanted: Json, node: Json) -> list[str] | None:
     properties = node.get("properties")
     named = properties.items() if isinstance(properties, dict) else ()
     for child in children_of(node):
-        if (path := _path_to(wanted, child)) is not None:
+        path = _path_to(wanted, child)
+        if path is not None:
             return [name for name, one in named if one is child] + path
     return None
 
@@ -82,13 +85,13 @@ def mend_type(node: Json) -> None:
     node["type"] = kinds if isinstance(node["type"], list) else kinds[0]
 
 
-def _mend_array(node: Json) -> None:
-    if isinstance(node.get("items"), list):  # A tuple, as draft 7 wrote it.
-        node["prefixItems"] = node.pop("items")
-        others = node.pop("additionalItems", None)
-        if others is False:
-            node["maxItems"] = len(node["prefixItems"])
-        elif isinstance(others, dict):
-            node["items"] = others
-    if node.get("items") is None:
-        node["items"] = {}  # This allows anything, as leaving it out does.
+def mend_tuple(node: Json) -> None:
+    """Restate a tuple as draft 7 wrote it, with a list in `items`."""
+    if not isinstance(node.get("items"), list):
+        return
+    node["prefixItems"] = node.pop("items")
+    others = node.pop("additionalItems", None)
+    if others is False:
+        node["maxItems"] = len(node["prefixItems"])
+    elif isinstance(others, dict):
+        node["items"] = others

@@ -265,3 +265,12 @@ def test_a_union_at_the_root_becomes_one_object_that_says_so():
 def test_a_reference_to_itself_is_named_at_once():
     with pytest.raises(SchemaError, match="leads only to itself"):
         parameters(written({"$ref": "#"}), strict=True)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_draft_7_tuple_keeps_its_length_strict_or_not(strict):
+    pair = {"type": "array", "items": [{"type": "number"}] * 2, "additionalItems": False}
+    parameters = {"type": "object", "properties": {"at": pair}, "required": ["at"]}
+    made = convert_to_tool({"name": "f", "parameters": parameters}, strict=strict)
+    restated = made["function"]["parameters"]["properties"]["at"]
+    assert restated["maxItems"] == 2 and "additionalItems" not in str(restated)
