@@ -272,3 +272,24 @@ def test_bedrock_gets_a_reply_after_results_unless_the_words_came_with_them():
     native = [question, used, {"role": "user", "content": answer["content"] + words["content"]}]
     messages = bedrock.from_request({"messages": native})["messages"]
     assert bedrock.to_request(messages)["messages"] == native
+
+
+def test_an_illegal_name_becomes_the_same_legal_one_in_every_call():
+    step = [calling(call("a", "fs.read")), result()]
+    first, second = (one["tool_calls"][0]["function"] for one in sent(step * 2)[::2])
+    assert first == second and re.fullmatch(r"fs_read\w*", first["name"])
+
+
+def test_a_part_that_stays_in_a_result_is_refused_at_its_own_place():
+    def write(request):
+        request.parts(request.turns[1].results[0], lambda part: None)
+
+    toy = Format("toy", write, dict, Rules(fits_in_result=lambda part, result: False))
+    messages = ["Hi", calling(call()), result("a", [GIF, text("One.")])]
+    assert refused_at(toy.to_request, messages) == "$[2].content[1]"
+
+
+def test_each_result_of_a_call_that_another_server_holds_is_refused():
+    items = [{"type": "function_call_output", "call_id": one, "output": "ok"} for one in "ab"]
+    held = responses.from_request({"previous_response_id": "r1", "input": items})["messages"]
+    assert refused_at(sent, [*held[1:], "Go on."]) == "$[0]"

@@ -279,3 +279,58 @@ def test_a_hook_that_crashes_leaves_its_call_started():
     with pytest.raises(Crash):
         Crashing(ScriptedModel([]), tools=[RUNS]).run(state=state)
     assert ids(state.started_tool_calls) == ["a"] and "interrupted" in contents(state.window())[0]
+
+
+def test_a_fork_at_a_reply_has_its_waits_and_none_of_its_results():
+    state = paused("f", "ask")
+    fork = state.fork(at=state.records[1].id)
+    assert len(fork) == 2 and ids(fork.started_tool_calls) == ["a"]
+    assert [one.id for one in fork.waiting] == ["b"]
+
+
+def test_a_fork_asks_for_no_approval_of_a_call_that_has_started():
+    state = paused("ask")
+    state.approve(state.waiting[0].key)
+    with pytest.raises(Crash):
+        state.run_tools([Tool(crash, name="ask", approval=True)])
+    state.add_message("Well?")
+    state.undo()
+    for one in (state, state.fork()):
+        assert one.waiting == [] and ids(one.started_tool_calls) == ["a"]
+
+
+def test_a_call_is_superseded_by_a_new_message_though_its_neighbour_has_a_result():
+    state = State(thread("U A[a,b] T(a)"))
+    state.add_message("Never mind.")
+    assert "was not run" in contents(state.window())[1]
+
+
+def test_a_rerun_that_ends_first_leaves_both_results():
+    state = State(thread("U A[a]"))
+
+    def slow():
+        State(store=state.store).run_tools([RUNS], rerun=True)
+        return "first"
+
+    state.run_tools([Tool(slow, name="f")])
+    assert contents(state.window()) == ["ran\n\nfirst"]
+
+
+def test_a_run_tells_which_reply_opens_its_turn():
+    agent = Agent(ScriptedModel([calling(call()), "Bye.", "Hello."]), tools=[RUNS])
+    events = [*agent.stream("Hi"), *agent.stream(state=State(thread("S")))]
+    assert [one.opens_turn for one in events if one.type == "model_start"] == [True, False, True]
+
+
+def test_a_failure_to_let_go_hides_neither_a_result_nor_a_crash():
+    class Flaky(MemoryStore):
+        def release(self, token):
+            raise StoreError("The connection was lost.")
+
+        def write(self, thread_id, change):
+            if any(entry.kind == "stop" for entry in change.entries):
+                raise StoreError("The connection was lost.")
+            return super().write(thread_id, change)
+
+    assert contents(State(thread("U A[a]"), store=Flaky()).run_tools([RUNS])) == ["ran"]
+    interrupt(State(thread("U A[a]"), store=Flaky()))

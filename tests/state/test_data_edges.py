@@ -18,6 +18,7 @@ from chatspec import (
     image_part,
     ui,
 )
+from chatspec.cli import main
 from chatspec.testing import ScriptedModel
 from tests.build import call, calling, outline, thread
 
@@ -205,3 +206,36 @@ def test_a_pages_id_finds_its_own_turn_among_turns_with_the_same_words(body, lef
     is_edit = "messageId" in body
     assert (ui.receive(body, state) is not None) == is_edit
     assert outline(state.messages) == left
+
+
+def test_a_reply_is_regenerated_by_its_record_id():
+    state = State(thread("U A U A"))
+    body = post("new", trigger="regenerate-message", messageId=state.records[1].id)
+    assert ui.receive(body, state) is None and outline(state.messages) == "U"
+
+
+def test_a_state_in_memory_can_be_used_in_a_with_block():
+    with State("Hi") as state:
+        assert "MemoryStore" in repr(state)
+    assert len(state) == 1
+
+
+@pytest.mark.parametrize("indexes", [0, ["0"]])
+def test_a_version_1_document_with_bad_started_calls_is_refused(indexes):
+    old = {"format": "chatspec.state", "version": 1, "messages": thread("U A[a]")}
+    with pytest.raises(MessageError, match="started_calls"):
+        State.from_json(json.dumps(old | {"started_calls": indexes}))
+
+
+def test_in_version_1_a_system_message_left_a_call_interrupted():
+    old = {"format": "chatspec.state", "version": 1, "messages": thread("U A[a] S")}
+    assert State.from_json(json.dumps(old)).run_tools([Tool(lambda: 1, name="f")]) == []
+
+
+def test_a_command_reads_a_late_result_beside_its_call(tmp_path, capsys):
+    with State.open(path := tmp_path / "s.db") as state:
+        state.add_messages(thread("U A[a]"))
+        state.run_tools([Tool(lambda: state.add_message("Meanwhile") or "Late.", name="f")])
+    main(["show", str(path)])
+    shown = capsys.readouterr().out
+    assert shown.index("Late.") < shown.index("Meanwhile")

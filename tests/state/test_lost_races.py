@@ -3,11 +3,13 @@
 The outcome must be that of one of the two orders.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
 
-from chatspec import ChatSpecError, ConflictError, MemoryStore, State, StoreError, Tool
+from chatspec import Agent, ChatSpecError, ConflictError, MemoryStore, State, StoreError, Tool
+from chatspec.testing import ScriptedModel
 from tests.build import completion, thread
 
 LONG = thread("S " + "U A " * 20 + "U " + "A[a] T(a) " * 20 + "A[b]")
@@ -147,3 +149,35 @@ def test_a_store_that_refuses_every_write_is_an_error_and_no_endless_loop():
     store.write = lambda thread_id, change: None
     with pytest.raises(StoreError, match="refused"):
         state.add_messages(["More"], expect_length=1)
+
+
+@pytest.mark.parametrize("first", ["mine", "a note"])
+def test_a_harmless_entry_does_not_hide_a_conflict_after_it(first):
+    state = State("Hi")
+    other = State(store=state.store)
+    state.window()
+    if first == "mine":
+        state.add_message("Mine")
+    else:
+        other.compact("Short.")
+    other.add_message("Theirs")
+    with pytest.raises(ConflictError, match="another message"):
+        state.add_message(completion("Hello."))
+
+
+def test_a_reply_is_checked_against_a_window_that_another_thread_took():
+    state = State("Hi")
+    with ThreadPoolExecutor(1) as other:
+        other.submit(state.window).result()
+    State(store=state.store).undo()
+    with pytest.raises(ConflictError):
+        state.add_message(completion("Hello."))
+
+
+def test_a_runs_next_request_has_what_another_writer_added_during_its_tools():
+    state, model = State(), ScriptedModel([*thread("A[a]"), "Bye."])
+
+    for event in Agent(model, tools=[Tool(lambda: 1, name="f")]).stream("Hi", state=state):
+        if event.type == "tool_end":
+            State(store=state.store).add_message("Also this.")
+    assert model.requests[1]["messages"][-1]["content"] == "Also this."

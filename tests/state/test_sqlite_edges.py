@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from chatspec import MemoryStore, SQLStore, State, StoreError, Tool, UsageError
-from chatspec.state import Change, Entry
+from chatspec.state import Change, Entry, Page, Span
 from tests.build import thread
 
 VERSION_1 = (Path(__file__).parent / "fixtures/v1.sql").read_text("utf-8")
@@ -212,3 +212,23 @@ def test_an_async_run_never_uses_a_store_that_may_block_on_the_event_loop(kind, 
         threads.clear()
         assert len(asyncio.run(state.arun_tools([f]))) == 1
     assert threads and threading.current_thread() not in threads
+
+
+def test_a_thread_that_was_never_written_is_an_empty_page(store):
+    assert store.read("none", Span()) == Page("", 0, 0, None, {})
+
+
+def test_a_token_is_held_until_it_is_released(store):
+    store.hold("a1")
+    assert store.is_held("a1") and not store.is_held("b2")
+    store.release("a1")
+    assert not store.is_held("a1")
+
+
+def test_a_lock_file_that_a_dead_worker_left_holds_nothing_and_is_removed(path):
+    with closing(SQLStore.open(path)) as store:
+        store.hold("a1")
+        [lock] = path.parent.glob("*a1")
+        store.release("a1")
+        lock.touch()
+        assert not store.is_held("a1") and not lock.exists()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from chatspec import Agent, ConflictError, RefusalError, State, UsageError
+from chatspec import Agent, ConflictError, MessageError, RefusalError, State, UsageError
 from chatspec.testing import ScriptedModel
 from tests.build import call, calling, completion, thread
 
@@ -116,3 +116,24 @@ def test_an_agent_summarises_a_short_turn_of_large_results():
     summary, task, *rest = model.requests[1]["messages"]
     assert summary["content"].endswith("Short.") and task["content"] == "Task"
     assert rest == [calling(call()), messages[-1]]
+
+
+def test_a_reply_with_words_and_calls_is_no_summary():
+    with pytest.raises(MessageError, match="no tool calls"):
+        State(thread("U A")).compact(calling(call(), content="Short."))
+
+
+def test_an_agent_keeps_just_the_last_turn_beside_its_summary():
+    model = ScriptedModel(["Short.", "Done."])
+    Agent(model, token_budget=3000, compact=True).run(
+        "Go on.", state=State(wordy("U A " * 20, 100))
+    )
+    summary, question = model.requests[1]["messages"]
+    assert summary["content"].endswith("Short.") and question["content"] == "Go on."
+
+
+def test_an_agent_does_not_summarise_again_what_a_summary_stands_for():
+    model, state = ScriptedModel(["Done."]), State(wordy("U A " * 5, 100))
+    state.compact("Short.", 0)
+    done = Agent(model, token_budget=3000, compact=True).run("word " * 2100, state=state)
+    assert done.text == "Done." and len(model.requests) == 1

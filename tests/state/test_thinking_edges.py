@@ -2,9 +2,9 @@
 
 import pytest
 
-from chatspec import State
+from chatspec import State, repair_messages, trim_messages
 from chatspec.providers import anthropic
-from tests.build import thread
+from tests.build import call, calling, result, thread
 
 
 def thought():
@@ -60,3 +60,27 @@ def test_a_request_is_not_taken_to_be_answered_after_a_newer_question():
     State(store=state.store).add_message("And you?")
     state.add_message(thought()["choices"][0]["message"])
     assert kept(state.messages) == [True]
+
+
+def test_repairing_a_plain_list_voids_only_the_thinking_after_the_fault():
+    messages = ["Hi", thought(), "More", result("stray"), thought()]
+    assert kept(repair_messages(messages)[0]) == [True, False]
+
+
+def test_clearing_a_result_voids_only_the_thinking_after_it():
+    step = [calling(call()), result("a", "word " * 500)]
+    messages = ["Hi", thought(), "More", *step, thought()]
+    assert kept(trim_messages(messages, max_tokens=300, keep_results=0)) == [True, False, False]
+
+
+def test_thinking_that_starts_a_thread_is_kept():
+    assert kept(State(["Hi", thought()], system="A").messages) == [True]
+
+
+def test_an_aside_does_not_part_a_reply_from_its_request():
+    state = State(thread("U A U"))
+    state.to_request("anthropic", max_messages=1)
+    State(store=state.store).add_message("Be brief.", role="system")
+    state.add_message(thought())
+    sent = state.to_request("anthropic", max_messages=3)["messages"]
+    assert sent[1]["content"][0]["type"] == "thinking"

@@ -1,5 +1,7 @@
 """A state reads only the end of a long thread, yet its window is that of the whole."""
 
+import json
+
 import pytest
 
 from chatspec import Agent, MemoryStore, State, trim_messages
@@ -184,3 +186,39 @@ def test_results_at_the_start_stay_only_for_an_api_that_may_hold_their_calls():
     assert outline(state.window()) == "U"
     kinds = [item.get("type") for item in state.to_request("responses")["input"]]
     assert kinds[0] == "function_call_output"
+
+
+def test_an_agents_windows_are_cut_where_the_whole_threads_would_be():
+    steps = [calling(call(f"c{n}", "read")) for n in range(50)]
+    model, state = ScriptedModel([*steps, "Done."]), State()
+    Agent(model, tools=[read], token_budget=3000, max_turns=60).run("Task", state=state)
+    for number, request in enumerate(model.requests):
+        so_far = state.messages[: 2 * number + 1]
+        assert request["messages"] == trim_messages(so_far, max_tokens=3000, tools=[read])
+
+
+def test_an_answer_that_was_sent_back_does_not_end_its_turn():
+    model = ScriptedModel(["No JSON.", '{"value": 7}'])
+    Agent(model).run("A number?", format=int, state=(state := State()))
+    kinds = [entry["kind"] for entry in json.loads(state.to_json())["log"]]
+    assert kinds == ["user", "reply", "correction", "answer"]
+
+
+def test_a_result_whose_call_is_out_of_reach_costs_no_later_message():
+    state = State(["Hi", calling(call("a", "slow"))])
+
+    def slow():
+        state.add_messages(thread("U A " * 60))
+        return "Late."
+
+    state.run_tools([slow])
+    state.add_message("Last")
+    assert texts(state.window(max_messages=3)) == ["user 118", "Last"]
+
+
+def test_an_earlier_window_does_not_make_a_later_one_forget_the_task():
+    state = State()
+    for task in ("One", "Two"):
+        state.add_messages([task, *thread(STEP * 40)])
+        assert texts(state.window(max_messages=5))[0] == "One"
+    assert texts(state.window(max_messages=5)) == ["One", "Two"]

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from chatspec import BudgetError, State, UsageError, estimate_tokens, image_part, trim_messages
-from chatspec.providers import Format
+from chatspec.providers import Format, anthropic
 from tests.build import call, calling, outline, result, thread
 
 LEGACY_CALL = {
@@ -262,3 +262,47 @@ def test_a_stepped_window_fills_at_least_half_of_the_room_after_the_prompt(promp
     assert all(16 <= len(window) - prompts <= 32 for window in found)
     # 120 messages pass, and a cut drops about half a window of 32.
     assert len({window[prompts]["content"] for window in found}) <= 9
+
+
+def test_a_question_that_takes_most_of_a_stepped_budget_is_sent(trim):
+    messages = thread("U A " * 40 + "U")
+    messages[-1]["content"] = "x" * 2900
+    window = trim(messages, max_tokens=3000, count=characters)
+    assert window == messages[-len(window) :] and window[0]["role"] == "user"
+
+
+def test_a_window_of_the_newest_step_alone_may_have_its_result_cleared(trim):
+    window = trim(task_with(100, 100), max_tokens=3, keep_results=0, count=ten_for_a_whole_result)
+    assert outline(window) == "U A[c1] T(c1)" and "cleared" in window[-1]["content"]
+
+
+def test_shortening_works_at_the_message_limit_and_spares_the_replys_own_words(trim):
+    messages = ["q" * 400, calling(call(), content="a" * 400), result("a", "x" * 400)]
+    window = trim(messages, max_tokens=1000, max_messages=3, shorten=True, count=characters)
+    assert window[1] == messages[1] and 197 <= characters(window[2]) <= 200
+
+
+def test_a_large_answer_is_not_offered_shortening():
+    with pytest.raises(BudgetError) as caught:
+        trim_messages(thread("U A"), max_tokens=10, count=characters)
+    assert "shorten" not in str(caught.value)
+
+
+def test_a_providers_own_replies_are_cut_like_any_others():
+    messages = thread("U A[a] T(a) A[b] T(b) A[c] T(c)")
+    for message in messages[1::2]:
+        message["provider_data"] = {"provider": "anthropic"}
+    assert outline(trim_messages(messages, max_messages=5)) == "U A[b] T(b) A[c] T(c)"
+
+
+def test_a_compaction_that_opens_a_thread_stays():
+    blocks = [{"type": "compaction", "content": "So far."}, {"type": "text", "text": "OK"}]
+    messages = [anthropic.from_response({"content": blocks}), *thread("U A U A U")]
+    window = trim_messages(messages, max_messages=2)
+    assert [message["content"] for message in window] == ["OK", "user 4"]
+
+
+def test_windows_are_cut_in_steps_by_default(trim):
+    threads = (thread("U A " * turns + "U") for turns in range(20, 28))
+    found = [trim(messages, max_tokens=3200, count=lambda _: 100) for messages in threads]
+    assert len({window[0]["content"] for window in found}) <= 2

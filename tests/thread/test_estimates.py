@@ -3,7 +3,7 @@
 import pytest
 
 from chatspec import estimate_tokens, image_part
-from chatspec.providers import anthropic
+from chatspec.providers import anthropic, gemini
 from tests.build import call, calling, result
 
 WORDS = "word " * 400  # Real tokenizers make 400 tokens of this.
@@ -100,3 +100,26 @@ def test_the_estimate_of_a_thread_is_the_sum_of_its_messages():
     messages = ["Hi", calling(call()), result(), reply()]
     assert estimate_tokens(messages) == sum(map(estimate_tokens, messages))
     assert estimate_tokens([]) == 0
+
+
+def test_a_signature_is_billed_only_by_its_own_provider_and_each_one_counts():
+    def signed(*parts):
+        return gemini.from_response({"candidates": [{"content": {"parts": list(parts)}}]})
+
+    def cost(message, provider="gemini"):
+        return estimate_tokens(message, provider=provider) - estimate_tokens(message)
+
+    part = {"functionCall": {"name": "f", "args": {}}}
+    one = {**part, "thoughtSignature": "QUJD" * 1000}
+    none, single, double = signed(part, part), signed(one, part), signed(one, one)
+    assert cost(double) - cost(single) == cost(single) - cost(none) >= 500
+    foreign = {**single["choices"][0]["message"]}
+    foreign["provider_data"] = {**foreign["provider_data"], "provider": "responses"}
+    assert cost(foreign) == cost(none)
+
+
+def test_an_estimate_is_an_integer():
+    video = {"type": "video_url", "video_url": {"url": "data:video/mp4," + "A" * 999}}
+    tools = [{"name": "f", "description": WORDS}]
+    tokens = estimate_tokens(user(text_file("AAAA"), video), tools=tools, provider="gemini")
+    assert type(tokens) is int

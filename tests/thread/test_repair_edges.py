@@ -129,3 +129,10 @@ def test_two_results_of_a_call_are_joined_under_the_first_ones_keys(contents, jo
     extra = {} if contents[0] == contents[1] else {"note": 1}
     repaired, _ = repair_messages([calling(call()), first | extra, second])
     assert repaired[1:] == [result("a", joined) | extra]
+
+
+def test_a_result_may_have_any_name_and_a_legacy_one_is_never_dropped():
+    messages = [calling(call()), {**result(), "name": "fs/read"}]
+    assert check_messages(messages) == []
+    repaired, _ = repair_messages([{"role": "function", "name": "f", "content": []}])
+    assert repaired == [{"role": "function", "name": "f", "content": ""}]

@@ -5,6 +5,7 @@ import functools
 import threading
 from dataclasses import dataclass
 from enum import IntEnum
+from types import MappingProxyType
 
 import pytest
 from pydantic import Field
@@ -20,6 +21,7 @@ from chatspec import (
     UsageError,
     tool,
 )
+from chatspec.providers import responses
 from tests.build import call, calling, completion
 
 DEFINITION = {"name": "f", "parameters": {"type": "object", "properties": {}}}
@@ -270,3 +272,30 @@ def test_a_class_and_a_bound_method_can_be_decorated():
 
     assert tool(Line).call({"count": 1}) == Line(1)
     assert tool(Counter().add).call({"n": 1}) == 2
+
+
+def test_any_mapping_can_be_the_arguments():
+    assert Tool(lambda n: n, name="f").call(MappingProxyType({"n": 1})) == 1
+
+
+def test_a_sync_call_does_not_hand_back_work_that_was_never_awaited():
+    with pytest.raises(UsageError):
+        Tool(lambda: asyncio.sleep(0), name="f").call("{}")
+
+
+def test_a_sync_run_refuses_an_async_approval_before_anything_runs():
+    async def ask(arguments, context):
+        return False
+
+    ran = []
+    tools = [Tool(lambda: ran.append(1), name="f"), Tool(lambda: 1, name="g", approval=ask)]
+    with pytest.raises(UsageError, match="async"):
+        State(["Hi", calling(call("a", "f"), call("b", "g"))]).run_tools(tools)
+    assert not ran
+
+
+def test_a_toolboxs_failure_marks_a_patch_as_failed():
+    item = {"type": "apply_patch_call", "call_id": "a", "status": "completed", "operation": {}}
+    reply = responses.from_response({"output": [item], "status": "completed"})
+    request = responses.to_request(["Hi", reply, *Toolbox([]).run(reply)])
+    assert request["input"][-1]["status"] == "failed"

@@ -197,3 +197,32 @@ def test_an_answer_can_be_read_from_a_bare_message():
 def test_inject_types_refuses_what_is_no_model_with_that_field(model):
     with pytest.raises(SchemaError):
         inject_types(model, {"name": int})
+
+
+def test_a_response_format_is_strict_unless_you_say_otherwise():
+    @dataclass
+    class Options:
+        size: int = 3
+
+    strict = convert_to_response_format(Options)["json_schema"]["schema"]
+    plain = convert_to_response_format(Options, strict=False)["json_schema"]["schema"]
+    assert (strict["required"], strict["additionalProperties"]) == (["size"], False)
+    assert not plain.get("required")
+    assert parse_response("{}", Options) == Options()
+    for nothing in ("", "null"):
+        with pytest.raises(OutputError):
+            parse_response(nothing, Options)
+
+
+def test_an_answer_may_quote_the_end_of_its_thinking():
+    assert parse_response('<think>Hm.</think>{"value": "</think>"}', str) == "</think>"
+
+
+def test_a_partial_answer_is_always_json_data():
+    assert parse_partial('{"a": NaN, "b": 1') is None
+
+
+@pytest.mark.parametrize("one", [add, WRAPPED, "add", Person, Tool(add)])
+def test_a_single_tool_is_not_taken_for_a_list(one):
+    with pytest.raises(SchemaError, match="list"):
+        Toolbox(one)

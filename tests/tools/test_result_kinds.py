@@ -391,3 +391,70 @@ def test_a_series_keeps_its_name_and_an_index_that_does_more_than_count():
     assert shown(pd.DataFrame(columns=["sold"])) == {"sold": []}
     assert shown({"a": pd.NA, "b": pd.NaT}) == {"a": None, "b": None}
     assert shown(pytest.importorskip("polars").Series("sold", [4])) == {"sold": [4]}
+
+
+def test_bytes_are_their_text_or_else_base64():
+    assert answer("é".encode()) == "é" and shown(b"\x89PNG\x00\x00") == "iVBORwAA"
+    assert shown({"item": b"abc"}) == shown(Box(b"abc")) == {"item": "YWJj"}
+
+
+Towns = list[Town]
+
+
+@dataclass
+class Region:
+    towns: "Towns"
+
+
+@dataclass
+class County:
+    seat: Optional["Town"]
+
+
+def test_a_class_may_be_declared_by_an_alias_or_a_forward_reference():
+    assert shown(Region([Town()])) == {"towns": [OSLO]}
+    assert shown(County(Town())) == {"seat": OSLO}
+
+
+def test_one_declaration_does_not_hide_another():
+    @dataclass
+    class Order:
+        town: Town
+        notes: list[str]
+        options: TypedDict("Options", {"rush": bool})
+
+    assert shown(Order(Town(), [], {}))["town"] == OSLO
+
+
+def test_a_subclass_does_not_show_text_that_its_declared_base_never_promised():
+    class Marker: ...
+
+    class Token(Marker):
+        def __str__(self):
+            return "hunter2"
+
+    @dataclass
+    class Holder:
+        marker: Marker
+
+    assert shown(Holder(Token())) == {"marker": "<Token>"}
+    assert shown(Marker()) == "<Marker>"
+
+
+def test_keys_that_show_only_their_class_are_numbered():
+    assert list(shown({Handle(): n for n in range(3)})) == [
+        "<Handle>",
+        "<Handle> (2)",
+        "<Handle> (3)",
+    ]
+
+
+def test_a_computed_field_that_raises_costs_only_itself():
+    class Bill(BaseModel):
+        count: int = 0
+
+        @computed_field
+        def each(self) -> float:
+            return 1 / self.count
+
+    assert shown(Bill()) == {"count": 0, "each": "<ZeroDivisionError>"}
