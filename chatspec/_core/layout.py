@@ -18,7 +18,7 @@ import zlib
 from typing import Literal, NamedTuple, TypeAlias
 
 from chatspec._core.chat import ChatCall, ChatMessage, ChatPart
-from chatspec._core.content import calls_of, parts_of, text_of
+from chatspec._core.content import text_of
 from chatspec._core.json_data import Json
 from chatspec._core.provider_data import Slot, data_of
 
@@ -55,16 +55,6 @@ Piece: TypeAlias = PartPiece | CallPiece | BlockPiece
 _new = tuple.__new__  # Twice as fast as a named tuple's own constructor.
 
 
-def text_piece(text: str, slot: Slot = NO_SLOT) -> PartPiece:
-    """Return the piece for some of a reply's text."""
-    return _new(PartPiece, ("part", {"type": "text", "text": text}, slot))
-
-
-def call_piece(call: ChatCall, slot: Slot = NO_SLOT) -> CallPiece:
-    """Return the piece for a call."""
-    return _new(CallPiece, ("call", call, slot))
-
-
 def checksum(text: str) -> int:
     """Return the number by which a later edit of the text is noticed."""
     return zlib.crc32(text.encode("utf-8", "surrogatepass"))
@@ -89,12 +79,26 @@ def answer_of(message: ChatMessage) -> str:
 
 def laid_out(message: ChatMessage, provider: str | None = None) -> list[Piece]:
     """Return a message's pieces in order, with the slots of `provider` alone."""
-    layout = data_of(message, provider).get("layout", [])
-    calls = calls_of(message)
-    has_own_text = bool(layout) and not is_edited(message)
-    text = text_of(message) if has_own_text else ""
-    unplaced_parts = _parts_without_slots(message, has_own_text)
-    call_at = _place_calls(layout, calls)
+    if "provider_data" in message:
+        layout = data_of(message, provider).get("layout")
+        if layout:
+            return _in_stored_order(message, layout)
+    pieces = _slotless_pieces(message.get("content"), message.get("refusal"))
+    for call in message.get("tool_calls") or ():
+        pieces.append(_new(CallPiece, ("call", call, NO_SLOT)))
+    return pieces
+
+
+def _in_stored_order(message: ChatMessage, layout: list[Slot]) -> list[Piece]:
+    has_own_text = not is_edited(message)
+    if has_own_text:
+        text = text_of(message)
+        unplaced = _slotless_pieces(None, message.get("refusal"))
+    else:
+        text = ""
+        unplaced = _slotless_pieces(message.get("content"), message.get("refusal"))
+    calls = message.get("tool_calls")
+    call_at = _place_calls(layout, calls) if calls else {}
 
     pieces: list[Piece] = []
     offset = 0
@@ -105,43 +109,39 @@ def laid_out(message: ChatMessage, provider: str | None = None) -> list[Piece]:
             offset += slot["gap"]
         elif "text" in slot and has_own_text:
             end = offset + slot["text"]
-            pieces.append(text_piece(text[offset:end], slot))
+            part = {"type": "text", "text": text[offset:end]}
+            pieces.append(_new(PartPiece, ("part", part, slot)))
             offset = end
         elif "call" in slot:
-            if unplaced_parts and not has_own_text:  # New text goes before the first call.
-                pieces += _part_pieces(unplaced_parts, NO_SLOT)
-                unplaced_parts = []
-        elif unplaced_parts:  # The place of a refusal, or of the text that was edited.
-            pieces += _part_pieces(unplaced_parts, _last_item(layout))
-            unplaced_parts = []
+            if not has_own_text:  # New text goes before the first call.
+                pieces += unplaced
+                unplaced = []
+        elif unplaced:  # The place of a refusal, or of the text that was edited.
+            pieces += [unplaced[0]._replace(slot=_last_item(layout)), *unplaced[1:]]
+            unplaced = []
         if position in call_at:
             pieces.append(call_at[position])
 
-    if unplaced_parts:
-        pieces += _part_pieces(unplaced_parts, NO_SLOT)
-    for added_call in calls[len(call_at) :]:
-        pieces.append(call_piece(added_call))
+    pieces += unplaced
+    if calls:
+        for added_call in calls[len(call_at) :]:
+            pieces.append(_new(CallPiece, ("call", added_call, NO_SLOT)))
     return pieces
 
 
-def _parts_without_slots(message: ChatMessage, has_own_text: bool) -> list[ChatPart]:
-    """Return the parts that no text slot stands for."""
-    parts = []
-    if not has_own_text:
-        for part in parts_of(message):
+def _slotless_pieces(content: str | list[ChatPart] | None, refusal: str | None) -> list[Piece]:
+    """Return the pieces for content that no text slot stands for, and then for a refusal."""
+    pieces: list[Piece] = []
+    if isinstance(content, list):
+        for part in content:
             is_empty_text = part["type"] == "text" and not part["text"]
             if not is_empty_text:
-                parts.append(part)
-    refusal = message.get("refusal")
+                pieces.append(PartPiece("part", part, NO_SLOT))
+    elif content:
+        pieces.append(_new(PartPiece, ("part", {"type": "text", "text": content}, NO_SLOT)))
     if refusal:
-        parts.append({"type": "refusal", "refusal": refusal})
-    return parts
-
-
-def _part_pieces(parts: list[ChatPart], first_slot: Slot) -> list[PartPiece]:
-    first, *others = parts
-    pieces = [PartPiece("part", first, first_slot)]
-    return pieces + [PartPiece("part", part, NO_SLOT) for part in others]
+        pieces.append(PartPiece("part", {"type": "refusal", "refusal": refusal}, NO_SLOT))
+    return pieces
 
 
 def _last_item(layout: list[Slot]) -> Slot:
@@ -154,8 +154,6 @@ def _last_item(layout: list[Slot]) -> Slot:
 
 def _place_calls(layout: list[Slot], calls: list[ChatCall]) -> dict[int, CallPiece]:
     """Return the first calls of a message, each by the position in the layout that it fills."""
-    if not layout or not calls:
-        return {}
     places = {position: slot for position, slot in enumerate(layout) if "call" in slot}
     slot_by_id = {slot["call"]: slot for slot in places.values()}
     ids_now = {call["id"] for call in calls}
@@ -175,5 +173,5 @@ def _place_calls(layout: list[Slot], calls: list[ChatCall]) -> dict[int, CallPie
             slot = slot_here  # The call was given a new id.
         else:
             slot = NO_SLOT
-        placed[position] = call_piece(call, slot)
+        placed[position] = _new(CallPiece, ("call", call, slot))
     return placed

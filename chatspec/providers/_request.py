@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 from chatspec._core.chat import ChatPart
 from chatspec._core.content import parts_of
 from chatspec._core.json_data import Json, copy_of
-from chatspec._core.layout import Piece, call_piece, laid_out, text_piece
+from chatspec._core.layout import Piece, laid_out
 from chatspec._core.native import is_reasoning_part
 from chatspec._core.provider_data import data_of
 from chatspec.errors import ConversionError, SchemaError, require_choice
@@ -89,11 +89,6 @@ class Request(Target):
                 if part["type"] not in _SPOKEN:
                     self._lose_part(turn, part, position, " from the assistant")
             message = {**message, "content": [part for part in content if part["type"] in _SPOKEN]}
-        elif "provider_data" not in message and "refusal" not in message:
-            pieces: list[Piece] = [text_piece(content)] if content else []
-            for call in message.get("tool_calls") or ():
-                pieces.append(call_piece(call))
-            return pieces
         return laid_out(message, self.name)
 
     def _lose_part(self, turn: Turn, part: ChatPart, position: int, whose: str = "") -> None:
