@@ -18,6 +18,7 @@ from chatspec._core.native import file_link_in
 from chatspec._core.provider_data import data_of
 
 _TEXT_TYPES = ("text/", "application/json", "application/xml")
+_MEDIA_PARTS = ("image_url", "input_audio", "file", "document_url")
 
 
 class Media(NamedTuple):
@@ -57,7 +58,7 @@ class Media(NamedTuple):
 def media_in(part: ChatPart) -> Media | None:
     """Return the media in a content part, if it has any."""
     kind = part["type"]
-    if kind == "text":
+    if kind not in _MEDIA_PARTS:
         return None
     if kind == "image_url":
         return _located(media_body(part)["url"], None, part, is_link=True)
@@ -69,6 +70,13 @@ def media_in(part: ChatPart) -> Media | None:
     if link is None:
         return None
     return _located(link.url, link.name, part, is_link=True)
+
+
+def media_length(part: ChatPart) -> int:
+    """Return about how many characters of media a part has, far faster than `media_in` can."""
+    if part["type"] not in _MEDIA_PARTS:
+        return 0
+    return sum([len(value) for value in media_body(part).values() if isinstance(value, str)])
 
 
 def _audio_in(part: ChatPart) -> Media:

@@ -85,9 +85,9 @@ def _with_transcript(
     return reply
 
 
-def says_anything(reply: ChatMessage, target: Target) -> bool:
-    """Tell whether a reply with no calls has something that the target could be sent."""
-    if reply.get("content") or "layout" in target.own(reply):
+def says_anything_else(reply: ChatMessage, target: Target) -> bool:
+    """Tell whether a reply with no content or calls has something that the target could be sent."""
+    if "layout" in target.own(reply):
         return True
     return not all(is_blank(reply.get(key)) for key in _SAID_BESIDE_CONTENT)
 

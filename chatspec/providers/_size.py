@@ -12,7 +12,7 @@ from chatspec._core.blocks import with_prefix_changed
 from chatspec._core.chat import ChatMessage
 from chatspec._core.content import opens_turn, parts_of
 from chatspec._core.json_data import encode
-from chatspec.providers._media import media_in
+from chatspec.providers._media import media_in, media_length
 from chatspec.providers._rules import Target
 from chatspec.thread._repair import Review
 
@@ -31,14 +31,14 @@ class _Inline(NamedTuple):
 def within_size(thread: Review, target: Target, max_bytes: int) -> Review:
     """Return a thread in which the oldest inline media have given way to a mark, if need be."""
     messages = thread.messages
-    inline = _inline_media(messages)
-    if not inline:
-        return thread
     room = int(max_bytes * _ROOM_FOR_THE_THREAD)
-    if sum(media.size for media in inline) < room / 4:  # No model could read the rest in text.
+    if _media_length(messages) < room / 4:  # No model could read the rest in text.
         return thread
     size = len(encode(messages))
     if size <= room:
+        return thread
+    inline = _inline_media(messages)
+    if not inline:
         return thread
 
     going = inline[: _how_many_go(inline, size, room)]
@@ -54,13 +54,21 @@ def within_size(thread: Review, target: Target, max_bytes: int) -> Review:
     return thread._replace(messages=changed)
 
 
-def _inline_media(messages: list[ChatMessage]) -> list[_Inline]:
-    found = []
-    for index, message in enumerate(messages):
+def _media_length(messages: list[ChatMessage]) -> int:
+    length = 0
+    for message in messages:
         content = message.get("content")
         if type(content) is not list:
             continue
-        for position, part in enumerate(content):
+        for part in content:
+            length += media_length(part)
+    return length
+
+
+def _inline_media(messages: list[ChatMessage]) -> list[_Inline]:
+    found = []
+    for index, message in enumerate(messages):
+        for position, part in enumerate(parts_of(message)):
             media = media_in(part)
             if media is not None and media.data:
                 found.append(_Inline(index, position, len(media.data), media.media_type))

@@ -31,7 +31,7 @@ from chatspec.errors import ConversionError
 from chatspec.providers._restating import (
     as_marked_user,
     can_stand_alone,
-    says_anything,
+    says_anything_else,
     with_legacy_calls_upgraded,
     with_listed_images,
     without_foreign_media,
@@ -156,7 +156,11 @@ class _Walk:
         if "provider_data" in message or "images" in message or "audio" in message:
             message = without_foreign_media(message, index, self._target)
         calls = message.get("tool_calls")
-        if not calls and not says_anything(message, self._target):
+        if (
+            not calls
+            and not message.get("content")
+            and not says_anything_else(message, self._target)
+        ):
             return
         if self._moved:
             self.flush_moved_media()

@@ -65,7 +65,7 @@ class ReplyWriter:
             blocks = self._blocks(pieces, keeps_thinking=is_fresh)
         return _with_a_sound_end(blocks)
 
-    def _blocks(self, pieces: list[Piece], *, keeps_thinking: bool) -> list[Block]:
+    def _blocks(self, pieces: list[Piece], keeps_thinking: bool) -> list[Block]:
         blocks = []
         for piece in pieces:
             if piece.kind == "call":
