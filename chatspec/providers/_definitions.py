@@ -13,7 +13,7 @@ from chatspec._core.json_data import Json, copy_json, copy_of, describe
 from chatspec._core.provider_data import check_provider_data, data_of
 from chatspec.errors import ConversionError, MessageError, require_choice
 from chatspec.providers._raw import at
-from chatspec.providers._rules import Target
+from chatspec.providers._rules import Target, name_under
 from chatspec.tools import Tool
 from chatspec.tools._definitions import read_definition
 from chatspec.tools._output import source_format
@@ -126,7 +126,7 @@ class ToolReader:
             block = self._unwrapped(definition, "tools", position)
             return Definition("native", cast(DefinitionBody, block), whole) if block else None
         body: DefinitionBody = definition[kind]
-        body["name"] = self._target.rules.legal_name(body["name"])
+        body["name"] = name_under(self._target.rules, body["name"])
         if kind == "custom" and not self._target.rules.takes_custom_tools:
             self._target.lose("a custom tool", "tools", position)
             self._lost_names.add(body["name"])
@@ -170,7 +170,7 @@ class ToolReader:
         allowed: list[NamedTool] = []
         for tool in tools:
             kind: Literal["function", "custom"] = "custom" if "custom" in tool else "function"
-            name = self._target.rules.legal_name(tool[kind]["name"])
+            name = name_under(self._target.rules, tool[kind]["name"])
             if name not in self._lost_names:
                 allowed.append({"type": kind, "name": name})
         if allowed:

@@ -182,7 +182,7 @@ def write_request(
     return body
 
 
-def read_stream(format: Format, events: object, read: Callable[[Json], Completion]) -> Any:
+def read_stream(format: Format, events: object, read: Callable[[object], Completion]) -> Any:
     """Return a stream's Chat chunks. `read` turns the response that they add up to into Chat's."""
     if format.events is None:
         raise UsageError(f"The format {format.name!r} has no events, so it cannot stream.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 from chatspec._core.chat import ChatMessage, ChatPart
@@ -39,7 +38,9 @@ class Rules:
     made_id_length: int | None = None
     """New ids have this many letters and digits. By default they are `call_` and 24 more."""
     name_pattern: str = r"[A-Za-z0-9_-]{1,128}"
+    """A tool or call whose name does not match gets one that every provider takes."""
     takes_custom_tools: bool = False
+    """Without this, a custom tool or call is a loss."""
     takes_legacy_calls: bool = False
     """Without this, `function_call` and its `function` message become a call and its result."""
     system_after: tuple[str, ...] = ("user", "assistant", "tool", "system")
@@ -47,6 +48,7 @@ class Rules:
     alternates: bool = False
     """Neighbours of one role get `joins_previous`."""
     starts_with_user: bool = False
+    """A short user turn goes before a reply that would come first."""
     calls_follow_user: bool = False
     """A reply with calls needs a user turn or results before it."""
     reply_after_results: bool = False
@@ -64,23 +66,15 @@ class Rules:
     """Without one, a strict schema gets the plain dialect."""
     property_pattern: str | None = None
     """A tool's parameters whose names do not match get others, which calls may use."""
-
     max_bytes: int | None = None
     """Past this size, the oldest inline media give way to a mark."""
     overheads: Overheads = NO_OVERHEADS
+    """The tokens that estimates add for this API."""
 
-    @cached_property
-    def is_legal_id(self) -> Callable[[str], object]:
-        """Tells whether a call's id matches `id_pattern`."""
-        return re.compile(self.id_pattern).fullmatch
 
-    @cached_property
-    def _is_legal_name(self) -> Callable[[str], object]:
-        return re.compile(self.name_pattern).fullmatch
-
-    def legal_name(self, name: str) -> str:
-        """Return a tool's name, or the one that stands for it if the API would refuse it."""
-        return name if self._is_legal_name(name) else portable_name(name)
+def name_under(rules: Rules, name: str) -> str:
+    """Return a tool's name, or the one that stands for it if the API would refuse it."""
+    return name if re.fullmatch(rules.name_pattern, name) else portable_name(name)
 
 
 class Target:

@@ -19,6 +19,7 @@ And it keeps to this:
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -36,7 +37,7 @@ from chatspec.providers._restating import (
     with_listed_images,
     without_foreign_media,
 )
-from chatspec.providers._rules import OR_DROP, Target
+from chatspec.providers._rules import OR_DROP, Target, name_under
 from chatspec.thread._repair import Review
 
 EMPTY = "(empty)"
@@ -113,6 +114,7 @@ class _Walk:
         self.system: list[Turn] = []
         self.turns: list[Turn] = []
         self._last_role: Role | None = None
+        self._is_legal_id = re.compile(target.rules.id_pattern).fullmatch
         self._used_ids: set[str] = set()
         self._legal_names: dict[str, str] = {}
         # Of the newest reply. Its calls are legal, but filed under the ids that its results have.
@@ -156,11 +158,8 @@ class _Walk:
         if "provider_data" in message or "images" in message or "audio" in message:
             message = without_foreign_media(message, index, self._target)
         calls = message.get("tool_calls")
-        if (
-            not calls
-            and not message.get("content")
-            and not says_anything_else(message, self._target)
-        ):
+        has_content = calls or message.get("content")
+        if not has_content and not says_anything_else(message, self._target):
             return
         if self._moved:
             self.flush_moved_media()
@@ -188,7 +187,7 @@ class _Walk:
     def _legal(self, call: ChatCall, index: int, position: int) -> ChatCall:
         """Return the call, or a copy of it that has a kind, a name and an id that the API takes."""
         call_id = call["id"]
-        while call_id in self._used_ids or not self._rules.is_legal_id(call_id):
+        while call_id in self._used_ids or not self._is_legal_id(call_id):
             call_id = self._made_id(call_id)
         self._used_ids.add(call_id)
 
@@ -196,7 +195,7 @@ class _Walk:
         given_name = call[kind]["name"]
         name = self._legal_names.get(given_name)
         if name is None:
-            name = self._legal_names[given_name] = self._rules.legal_name(given_name)
+            name = self._legal_names[given_name] = name_under(self._rules, given_name)
 
         if kind == "custom" and not self._rules.takes_custom_tools:
             self._target.lose("a custom tool call", index, "tool_calls", position)
