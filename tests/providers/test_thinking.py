@@ -130,3 +130,31 @@ def test_thinking_keeps_the_unmended_schemas_that_it_was_written_for(more):
     request = state.to_request("anthropic", tools=[{"name": "f", "parameters": schema}])
     assert (thinks(request), request["tools"]) == ([True], sent["tools"])
     assert thinks(state.to_request("anthropic", tools=[weather])) == [False]
+
+
+MARK = {"cache_control": {"type": "ephemeral"}}
+GIF = {"type": "image", "source": {"type": "base64", "media_type": "image/gif", "data": "R0lGODlh"}}
+THOUGHT = {"type": "thinking", "thinking": "Hm.", "signature": "start" + "s" * 64}
+USE = {"type": "tool_use", "id": "t1", "name": "f", "input": {"z": 1.5, "a": ["é"]}}
+FAILED = {"type": "tool_result", "tool_use_id": "t1", "content": [GIF], "is_error": True}
+EVERY_KIND_OF_BLOCK = {
+    "system": "Be brief.",
+    "tools": [{"name": "f", "input_schema": {"type": "object", "properties": {}}, **MARK}],
+    "messages": [
+        {"role": "user", "content": [{"type": "text", "text": "Où?"}, {**GIF, **MARK}]},
+        {"role": "assistant", "content": [THOUGHT, {"type": "text", "text": "So."}, USE]},
+        {"role": "user", "content": [FAILED]},
+    ],
+}
+
+
+def test_the_digests_that_stored_threads_hold_never_change():
+    reply = {"role": "assistant", "content": [THOUGHT, {"type": "text", "text": "Done."}]}
+    [choice] = anthropic.from_response(reply, sent=EVERY_KIND_OF_BLOCK)["choices"]
+    of_the_request = {"sent": "95b01a94c2f558f6", "tools": "710592b44aa59f33"}
+    assert choice["message"]["provider_data"]["bound_to"] == of_the_request
+
+    body = {**EVERY_KIND_OF_BLOCK, "messages": [*EVERY_KIND_OF_BLOCK["messages"], reply]}
+    last = anthropic.from_request(body)["messages"][-1]
+    of_the_messages = {"prefix": "305fd244e47a4b72", "tools": "710592b44aa59f33"}
+    assert last["provider_data"]["bound_to"] == of_the_messages
