@@ -1,7 +1,8 @@
 """Two ways to run logic that is written once, as coroutines.
 
 The logic awaits nothing but a driver. `BLOCKING` never suspends, so `finish` and `step_through`
-can run it to the end on the caller's stack, with no event loop.
+can run it to the end on the caller's stack, with no event loop. `ASYNC` suspends wherever a job
+could block, so it never stalls a loop. It imports asyncio late, to spare sync programs.
 """
 
 from __future__ import annotations
@@ -50,11 +51,11 @@ class Driver:
         """Await work that a cancellation must not stop."""
         return await work
 
-    async def in_tool_thread(self, logic: Callable[[Driver], Coroutine[Any, Any, T]]) -> T:
+    async def in_tool_thread(self, logic: Callable[[Driver], Coroutine[object, None, T]]) -> T:
         """Run logic that calls a sync tool, handing it the driver for the thread that it is on."""
         return await logic(self)
 
-    async def within(self, seconds: float, logic: Coroutine[Any, Any, T], late: Exception) -> T:
+    async def within(self, seconds: float, logic: Coroutine[object, None, T], late: Exception) -> T:
         """Run logic, or raise `late`. What cannot be cancelled runs on, unheard."""
         from chatspec._core import threads
 
@@ -71,10 +72,12 @@ class Driver:
         for item in self.open(source):
             yield item
 
-    async def close(self, source: Any) -> None:
+    async def close(self, source: object) -> None:
         """Release a stream's connection, if it has one."""
-        closer = getattr(source, "aclose", None) if self.is_async else None
-        if closer := closer or getattr(source, "close", None):
+        closer = getattr(source, "close", None)
+        if self.is_async:
+            closer = getattr(source, "aclose", None) or closer
+        if closer:
             with suppress(ValueError):  # A thread is still reading it, and will drop it after.
                 await self.settle(closer())
 
@@ -97,7 +100,7 @@ class _AsyncDriver(Driver):
     async def call(self, job: Callable[[], Any], *, blocks: bool = True) -> Any:
         if not blocks:
             return await self.settle(job())
-        from chatspec._core import threads  # Only now, so that sync programs never load asyncio.
+        from chatspec._core import threads
 
         return await self.settle(await threads.in_own_thread(job))
 
@@ -120,7 +123,7 @@ class _AsyncDriver(Driver):
 
         return await threads.shielded(work)
 
-    async def in_tool_thread(self, logic: Callable[[Driver], Coroutine[Any, Any, T]]) -> T:
+    async def in_tool_thread(self, logic: Callable[[Driver], Coroutine[object, None, T]]) -> T:
         import asyncio
 
         from chatspec._core import threads
@@ -131,13 +134,15 @@ class _AsyncDriver(Driver):
         finally:
             driver.is_cancelled = True
 
-    async def within(self, seconds: float, logic: Coroutine[Any, Any, T], late: Exception) -> T:
+    async def within(self, seconds: float, logic: Coroutine[object, None, T], late: Exception) -> T:
         from chatspec._core import threads
 
         return await threads.awaited(logic, seconds, late)
 
     def open(self, source: Any) -> Any:
-        return aiter(source) if hasattr(source, "__aiter__") else iter(source)
+        if hasattr(source, "__aiter__"):
+            return aiter(source)
+        return iter(source)
 
     async def iterate(self, source: Any) -> AsyncGenerator[Any, None]:
         items = self.open(source)
@@ -149,42 +154,22 @@ class _AsyncDriver(Driver):
 
         in_memory = hasattr(items, "__length_hint__")
         while True:
-            item = next(items, _END) if in_memory else await asyncio.to_thread(next, items, _END)
+            if in_memory:
+                item = next(items, _END)
+            else:
+                item = await asyncio.to_thread(next, items, _END)
             if item is _END:
                 return
             yield item
 
     async def merge(self, sources: Iterable[AsyncGenerator[T, None]]) -> AsyncGenerator[T, None]:
-        import asyncio
+        from chatspec._core import threads
 
         sources = list(sources)
-        if len(sources) < 2:
-            async with aclosing(super().merge(sources)) as items:
-                async for item in items:
-                    yield item
-            return
-        arrivals: asyncio.Queue[Any] = asyncio.Queue()
-
-        async def pump(source: AsyncGenerator[T, None]) -> None:
-            async with aclosing(source):
-                async for item in source:
-                    taken = asyncio.Event()
-                    arrivals.put_nowait((item, taken))
-                    await taken.wait()  # A source never runs ahead of a reader who has left.
-
-        tasks = [asyncio.ensure_future(pump(source)) for source in sources]
-        for task in tasks:
-            task.add_done_callback(arrivals.put_nowait)
-        try:
-            for _ in tasks:
-                while isinstance(arrival := await arrivals.get(), tuple):
-                    yield arrival[0]
-                    arrival[1].set()
-                arrival.result()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        merged = threads.interleaved(sources) if len(sources) > 1 else super().merge(sources)
+        async with aclosing(merged):
+            async for item in merged:
+                yield item
 
 
 class _ToolThreadDriver(Driver):
@@ -199,16 +184,23 @@ class _ToolThreadDriver(Driver):
         return threads.on_loop(self._loop, job)
 
     async def settle(self, result: Any) -> Any:
-        return self._on_loop(lambda: result) if inspect.isawaitable(result) else result
+        if inspect.isawaitable(result):
+            return self._on_loop(lambda: result)
+        return result
 
     async def call(self, job: Callable[[], Any], *, blocks: bool = True) -> Any:
-        return await self.settle(job()) if blocks else self._on_loop(job)
+        if blocks:
+            return await self.settle(job())
+        return self._on_loop(job)
 
     async def store(self, job: Callable[[], T], where: Where) -> T:
-        return cast(T, self._on_loop(job)) if where == "home" else job()
+        if where == "home":
+            return cast(T, self._on_loop(job))
+        return job()
 
 
-BLOCKING, ASYNC = Driver(), _AsyncDriver()
+BLOCKING = Driver()
+ASYNC = _AsyncDriver()
 
 
 def refuse_awaitable(result: T) -> T:
@@ -220,7 +212,7 @@ def refuse_awaitable(result: T) -> T:
     return result
 
 
-def finish(logic: Coroutine[Any, Any, T]) -> T:
+def finish(logic: Coroutine[object, None, T]) -> T:
     """Run logic that was given the `BLOCKING` driver."""
     try:
         logic.send(None)

@@ -1,4 +1,4 @@
-"""The threads that keep blocking work off an event loop.
+"""The threads and tasks that keep blocking work off an event loop.
 
 Store jobs share a small pool, and run to their end once submitted. A user's function gets a daemon
 thread, since it may never return and must not keep the process alive.
@@ -11,13 +11,14 @@ import atexit
 import logging
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from contextvars import copy_context
+from dataclasses import dataclass
 from functools import cache
 from inspect import isawaitable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
 T = TypeVar("T")
@@ -106,12 +107,49 @@ async def awaited(work: Awaitable[T], seconds: float, late: Exception) -> T:
     try:
         await asyncio.wait([task], timeout=seconds)
     finally:
-        if is_late := not task.done():
+        is_late = not task.done()
+        if is_late:
             task.add_done_callback(_log_failure)
             task.cancel()
     if is_late:
         raise late
     return task.result()
+
+
+@dataclass
+class _Arrival(Generic[T]):
+    item: T
+    taken: asyncio.Event
+
+
+async def interleaved(sources: Sequence[AsyncGenerator[T, None]]) -> AsyncGenerator[T, None]:
+    """Yield the items of all the sources as they come. The first failure stops the others."""
+    arrivals: asyncio.Queue[_Arrival[T] | asyncio.Future[None]] = asyncio.Queue()
+
+    async def pump(source: AsyncGenerator[T, None]) -> None:
+        async with aclosing(source):
+            async for item in source:
+                arrival = _Arrival(item, asyncio.Event())
+                arrivals.put_nowait(arrival)
+                await arrival.taken.wait()  # A source never runs ahead of a reader who has left.
+
+    pumps = [asyncio.ensure_future(pump(source)) for source in sources]
+    for task in pumps:
+        task.add_done_callback(arrivals.put_nowait)
+    running = len(pumps)
+    try:
+        while running:
+            arrival = await arrivals.get()
+            if isinstance(arrival, _Arrival):
+                yield arrival.item
+                arrival.taken.set()
+            else:
+                arrival.result()  # A pump has ended. This raises what it raised.
+                running -= 1
+    finally:
+        for task in pumps:
+            task.cancel()
+        await asyncio.gather(*pumps, return_exceptions=True)
 
 
 def on_loop(loop: asyncio.AbstractEventLoop, job: Callable[[], Any]) -> Any:
@@ -170,13 +208,13 @@ async def _outlast_cancellation(running: Future[T] | asyncio.Future[T]) -> T:
     return running.result()
 
 
-async def _wait_briefly(running: Future[Any] | asyncio.Future[Any]) -> None:
+async def _wait_briefly(running: Future[T] | asyncio.Future[T]) -> None:
     """Whoever cancelled should usually find a write done, yet not be held up by a stuck store."""
     running.add_done_callback(_log_failure)
     await asyncio.wait([_completion_of(running)], timeout=_CANCEL_GRACE_SECONDS)
 
 
-def _completion_of(running: Future[Any] | asyncio.Future[Any]) -> asyncio.Future[None]:
+def _completion_of(running: Future[T] | asyncio.Future[T]) -> asyncio.Future[None]:
     """Return a future that can be cancelled without cancelling the work."""
     loop = asyncio.get_running_loop()
     completion: asyncio.Future[None] = loop.create_future()
@@ -194,6 +232,9 @@ def _call_soon(loop: asyncio.AbstractEventLoop, job: Callable[[], object]) -> No
         loop.call_soon_threadsafe(job)
 
 
-def _log_failure(finished: Future[Any] | asyncio.Future[Any]) -> None:
-    if not finished.cancelled() and isinstance(error := finished.exception(), Exception):
+def _log_failure(finished: Future[T] | asyncio.Future[T]) -> None:
+    if finished.cancelled():
+        return
+    error = finished.exception()
+    if isinstance(error, Exception):
         _log.error("Work that outlasted its run has failed.", exc_info=error)
