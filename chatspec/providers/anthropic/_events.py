@@ -23,6 +23,14 @@ class _Block:
         self.fields = start
         self.pieces: dict[str, list[str]] = defaultdict(list)
 
+    def update(self, delta: Mapping[str, object]) -> None:
+        """Take a delta of any other kind. Strings grow, but a signature and the rest replace."""
+        for key, value in other_keys(delta, "type").items():
+            if isinstance(value, str) and key != "signature":
+                self.pieces[key].append(value)
+            else:
+                self.fields[key] = value
+
     def whole(self, may_be_cut_off: bool) -> Mapping[str, object]:
         """Return the block. Input that was cut off stays text, so that it is never run."""
         block = self.fields.copy()
@@ -56,7 +64,7 @@ class AnthropicEvents(Events):
     def read(self, event: Json) -> bool:
         kind = event.get("type")
         if kind == "content_block_delta":
-            self._read_delta(checked_index(event["index"]), fields_of(event["delta"]))
+            self._read_delta(event["index"], fields_of(event["delta"]))
         elif kind == "content_block_start":
             self._start_block(checked_index(event["index"]), event["content_block"])
         elif kind == "content_block_stop":
@@ -100,27 +108,28 @@ class AnthropicEvents(Events):
             self.set_apart()
 
     def _read_delta(self, index: int, delta: Json) -> None:
+        """Other keys of a known delta, such as `estimated_tokens`, are no part of its block."""
         kind = delta["type"]
-        block = self._blocks[index]
-        if kind == "citations_delta":
+        block = self._blocks[index]  # Its index was checked when it started.
+        if kind == "text_delta":
+            text = delta["text"] or ""
+            block.pieces["text"].append(text)
+            if block.kind == "text":
+                self.send_text(text)
+        elif kind == "input_json_delta":
+            text = delta["partial_json"] or ""
+            block.pieces["partial_json"].append(text)
+            if block.kind == "tool_use":
+                self.send_arguments(index, text)
+        elif kind == "thinking_delta":
+            text = delta["thinking"] or ""
+            block.pieces["thinking"].append(text)
+            self.send_reasoning(text)
+        elif kind == "citations_delta":
             block.fields["citations"] = block.fields.get("citations") or []
             block.fields["citations"].append(plain(delta["citation"]))
-            return
-        # Blocks that we have never seen stream like the others: strings grow, the rest is replaced.
-        for key in delta:
-            if key == "type":
-                continue
-            value = delta[key]
-            if isinstance(value, str) and key != "signature":
-                block.pieces[key].append(value)
-            elif value is not None:
-                block.fields[key] = value
-        if kind == "text_delta" and block.kind == "text":
-            self.send_text(delta["text"])
-        elif kind == "thinking_delta":
-            self.send_reasoning(delta["thinking"])
-        elif kind == "input_json_delta" and block.kind == "tool_use":
-            self.send_arguments(index, delta["partial_json"])
+        else:
+            block.update(delta)
 
     def response(self) -> Json:
         is_cut_off = self._message.get("stop_reason") in (None, "max_tokens")
