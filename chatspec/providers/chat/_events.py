@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from chatspec._core.json_data import Json, copy_json
 from chatspec.providers._events import Events
@@ -15,11 +16,11 @@ class ChatEvents(Events):
 
     _title = "Chat Completions"  # Its formats are named for their servers.
 
-    def to_data(self, event: object) -> Json:
+    def to_data(self, event: Any) -> Json:
         """OpenAI's stream helper adds events of its own, which only repeat the chunks."""
         kind = getattr(event, "type", None)
         if kind == "chunk":
-            event = fields_of(event)["chunk"]
+            event = event.chunk
         elif kind is not None:
             return {}
         chunk = fields_of(copy_json(event))
