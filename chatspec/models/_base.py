@@ -5,10 +5,11 @@ A model is a view of a wire dict, and holds three invariants however it was made
 - `__dict__` has the declared fields that were given, and no defaults. So an absent key stays
   absent, and a model with no unknown keys needs no dump: its `__dict__` is the wire dict.
 - Unknown keys are in `__pydantic_extra__`, as in any model that allows them.
-- A model that was made from a dict with unknown keys has that dict's order in `_key_order`.
+- An unpacked dict keeps its order. If that is not declared keys and then unknown ones, it is in
+  `_key_order`.
 
 A constructor validates, as usual. `viewer` does not: it is for dicts that `pack` has just validated
-and copied, and a second pass would take several times as long as the rest of unpacking.
+and copied, and a second pass would make unpacking three times as slow.
 """
 
 from __future__ import annotations
@@ -61,12 +62,14 @@ class WireModel(BaseModel):
 
     def __chatspec_wire__(self) -> Json:
         """Return the wire dict, which may be the model's own: read only."""
-        extra = _get_extra(self)
+        extra = self.__pydantic_extra__
         if not extra:
-            return _get_fields(self)
-        values = _get_fields(self) | extra
-        order = [key for key in getattr(self, "_key_order", ()) if key in values]
-        return dict.fromkeys(order) | values
+            return self.__dict__
+        values = self.__dict__ | extra
+        order = getattr(self, "_key_order", None)
+        if order is None:
+            return values
+        return {key: values[key] for key in order if key in values} | values
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, WireModel):
@@ -79,11 +82,8 @@ class WireModel(BaseModel):
         return self.__chatspec_wire__().items()
 
 
-# A model's state is these slots. They are read and written through their descriptors, because
-# Pydantic's __setattr__ would validate, and every look-up is slow on a class with __getattr__.
+# A model's state is these slots. Setting them directly is faster than `object.__setattr__`.
 _SLOTS = vars(BaseModel)
-_get_fields: Callable[[WireModel], Json] = _SLOTS["__dict__"].__get__
-_get_extra: Callable[[WireModel], Json] = _SLOTS["__pydantic_extra__"].__get__
 _set_fields = _SLOTS["__dict__"].__set__
 _set_extra = _SLOTS["__pydantic_extra__"].__set__
 _set_given = _SLOTS["__pydantic_fields_set__"].__set__
@@ -95,7 +95,7 @@ def viewer(cls: type[View]) -> Callable[[Mapping[str, object]], View]:
     """Return a function that makes a model of a validated dict, which the model then owns.
 
     It fills the slots that `model_construct` fills. That method also goes through every declared
-    field for its aliases and default, which these models have no use for.
+    field for its aliases and default, which makes it nearly as slow as validating.
     """
     declared = frozenset(cls.model_fields)
     new = object.__new__
@@ -105,9 +105,12 @@ def viewer(cls: type[View]) -> Callable[[Mapping[str, object]], View]:
         given = {*wire}
         extra = {}
         if not given <= declared:
-            key_order = tuple(wire)
-            _set_key_order(model, key_order)
-            extra = {key: wire.pop(key) for key in key_order if key not in declared}
+            order = tuple(wire)
+            for key in order:
+                if key not in declared:
+                    extra[key] = wire.pop(key)
+            unknown_came_last = order == (*wire, *extra)
+            _set_key_order(model, None if unknown_came_last else order)
         _set_fields(model, wire)
         _set_given(model, given)
         _set_extra(model, extra)

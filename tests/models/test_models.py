@@ -3,7 +3,9 @@ import copy
 import pickle
 
 import pytest
-from pydantic import TypeAdapter, ValidationError
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 import chatspec
 from chatspec import (
@@ -21,7 +23,7 @@ from chatspec import (
     pack_messages,
     unpack_messages,
 )
-from tests.build import call, calling, chunk
+from tests.build import call, calling, chunk, json_values, valid_threads
 
 CHUNKS = [chunk({"content": "He"}), chunk({"content": "llo"}), chunk(finish="stop")]
 
@@ -57,6 +59,34 @@ def test_unpacked_models_are_ordinary_pydantic_models():
     assert pack_messages(model) == [wire | {"content": "edited", "name": "bot"}]
     with pytest.raises(ValidationError):
         model.content = 3
+
+
+def state_of(value):
+    if isinstance(value, list):
+        return [state_of(item) for item in value]
+    if not isinstance(value, BaseModel):
+        return value
+    fields = {key: state_of(item) for key, item in vars(value).items()}
+    return (
+        type(value),
+        fields,
+        value.model_extra,
+        value.model_fields_set,
+        value.__pydantic_private__,
+    )
+
+
+@given(valid_threads(), st.dictionaries(st.sampled_from(["x", "y"]), json_values), st.randoms())
+def test_a_model_built_by_hand_is_the_one_that_pydantic_builds(messages, unknown, rng):
+    for message in messages:
+        for one in message.get("tool_calls", ()):
+            one.update(unknown)
+        items = [*message.items(), *unknown.items()]
+        rng.shuffle(items)
+        wire = dict(items)
+        [model] = unpack_messages(wire)
+        assert state_of(model) == state_of(type(model).model_validate(wire))
+        assert list(model.model_dump().items()) == items
 
 
 def test_a_tool_call_keeps_its_raw_text():
