@@ -10,7 +10,7 @@ newest message that it has taken as its own: first its input, and then each repl
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -67,6 +67,7 @@ class Session:
     def __init__(self, thread: Thread, budget: Budget, *, rerun: bool) -> None:
         self._log = thread.log
         self._binder = thread.binder
+        self._settled = thread.settled
         self._budget = budget
         self._rerun = rerun
         self.where = self._log.where
@@ -154,13 +155,14 @@ class Session:
         return True
 
     def window(
-        self, instructions: Iterable[ChatMessage], *, continued: bool, budget: Budget | None = None
+        self, instructions: Sequence[ChatMessage], *, continued: bool, budget: Budget | None = None
     ) -> Window:
         """Return what to send next, or raise `ConflictError` if the run has lost its turn."""
         if not self._is_fresh:
             self._tail.catch_up()
         self._is_fresh = False
-        window = window_of(self._tail, budget or self._budget, instructions, continued=continued)
+        budget = budget or self._budget
+        window = window_of(self._tail, self._settled, budget, instructions, continued=continued)
         self.require_turn()
         if window.is_busy and not self._rerun:
             raise self._busy()

@@ -18,6 +18,7 @@ from chatspec.state._calls import Reply, last_reply
 from chatspec.state._entries import entries_for, with_meta
 from chatspec.state._log import BEFORE_ALL, SHORT_TAIL, Log, Tail, steadily
 from chatspec.state._settings import Settings, checked_mapping, edited, text_if_changed
+from chatspec.state._settled import SettledStart
 from chatspec.state._sight import Sight, Sights, require_length
 from chatspec.state._store import Change, Entry, Store
 from chatspec.state._summaries import last_to_cover, read_summary, summary_note
@@ -49,6 +50,7 @@ class Thread:
     def __init__(self, store: Store, thread_id: str) -> None:
         self.log = Log(store, thread_id)
         self.binder = Binder(self.log)
+        self.settled = SettledStart()
         self._sights = Sights(self.log)
 
     # Writing
@@ -179,7 +181,7 @@ class Thread:
         budget = Budget(tools=tools, overheads=overheads, **limits)
         own_ids = self._sights.watch()
         tail = tail_for(self.log, budget)
-        window = window_of(tail, budget, continued=continued)
+        window = window_of(tail, self.settled, budget, continued=continued)
         tail.forget_before(window.mark.seq)
         self._sights.add(Sight(tail, window.mark, own_ids))
         return window

@@ -13,7 +13,8 @@ summary.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -23,8 +24,8 @@ from chatspec.state import _pins as pins
 from chatspec.state._calls import running_calls
 from chatspec.state._entries import CORRECTION, REPLY, RESULT
 from chatspec.state._log import Log, Mark, Rewritten, Tail, steadily
-from chatspec.state._reading import Reading
 from chatspec.state._settings import Settings
+from chatspec.state._settled import Repaired, SettledStart, repair
 from chatspec.state._store import Entry
 from chatspec.state._summaries import newest_summary
 from chatspec.thread._budget import Budget
@@ -67,22 +68,33 @@ def _entries_for_messages(budget: Budget) -> int:
 
 
 def window_of(
-    tail: Tail, budget: Budget, instructions: Iterable[ChatMessage] = (), *, continued: bool = False
+    tail: Tail,
+    settled: SettledStart,
+    budget: Budget,
+    instructions: Sequence[ChatMessage] = (),
+    *,
+    continued: bool = False,
 ) -> Window:
     """Return the window of a thread."""
-    return steadily(lambda: _window(tail, budget, list(instructions), continued))
+    return steadily(partial(_window, tail, settled, budget, instructions, continued))
 
 
-def _window(tail: Tail, budget: Budget, instructions: list[ChatMessage], continued: bool) -> Window:
+def _window(
+    tail: Tail,
+    settled: SettledStart,
+    budget: Budget,
+    instructions: Sequence[ChatMessage],
+    continued: bool,
+) -> Window:
     count = _likely_count(tail, budget)
     while True:
         start = max(tail.size - count, 0)
         running = _read_from(tail, start)
-        lead = instructions + Settings.parse(tail).system_messages()
+        lead = [*instructions, *Settings.parse(tail).system_messages()]
         if lead:
             lead = review(lead).messages
         stretch = _Stretch(tail, start, count)
-        found = stretch.fitted(lead, budget, running, continued)
+        found = stretch.fitted(lead, stretch.repaired(settled, running, continued), budget)
         is_long_enough = found.is_cut or stretch.is_whole
         has_all_it_can_pin = stretch.has_every_question or found.lacks_a_question
         if is_long_enough and has_all_it_can_pin:
@@ -135,15 +147,17 @@ class _Stretch:
             self._earlier = earlier.entries
             self.has_every_question = earlier.has_every_question
 
-    def fitted(
-        self, lead: list[ChatMessage], budget: Budget, running: set[str], continued: bool
-    ) -> Fit:
-        """Repair the stretch and trim it, after the system messages in `lead`."""
-        reading = Reading(self._tail, [*self._head, *self._earlier, *self._entries], running)
-        thread, origins, _ = reading.repaired(continued=continued)
+    def repaired(self, settled: SettledStart, running: set[str], continued: bool) -> Repaired:
+        """Return its messages, in a form that any provider takes."""
+        if self._starts_the_thread:
+            return settled.repair(self._tail, running, continued)
+        return repair(self._tail, self._head + self._earlier + self._entries, running, continued)
+
+    def fitted(self, lead: list[ChatMessage], repaired: Repaired, budget: Budget) -> Fit:
+        """Trim its messages, after the system messages in `lead`."""
+        thread, entries = repaired
         if budget.is_unlimited and self._summary is None:
             return Fit(lead + thread, 0, is_cut=False, lacks_a_question=False)
-        entries = [reading.entries[origin] for origin in origins]
         summary = [] if self._summary is None else review([self._summary.message]).messages
         if summary:
             head = len(self._head)
