@@ -122,6 +122,7 @@ class Tail:
     def __init__(self, log: Log, count: int = UNBOUNDED, *earlier: Span) -> None:
         """Read the last `count` entries, and in the same round trip some spans for `newest`."""
         self.log = log
+        self._unread: dict[str, ChatMessage] = {}
         page = log.read(Span(limit=count), *earlier)
         self._load(page, max(page.size - count, 0))
         self._looked_up = {span: _within(page, span, self.start) for span in earlier}
@@ -224,6 +225,11 @@ class Tail:
             del self.entries[: start - self.start]
             self.start = start
 
+    def forget_all_before(self, start: int) -> None:
+        """Free every earlier entry, for a tail that will only be written to."""
+        self._looked_up = {}
+        self.forget_before(start)
+
     def at(self, seq: int) -> Entry:
         """Return an entry that is at hand."""
         return self.entries[seq - self.start]
@@ -280,8 +286,16 @@ class Tail:
             self.settings = settings
         return True
 
+    def take_over(self, entries: Sequence[Entry], messages: Sequence[ChatMessage]) -> None:
+        """Take the packed messages of new entries, to spare their first reader the parsing."""
+        ids = [entry.id for entry in entries if entry.message is not None]
+        self._unread = dict(zip(ids, messages, strict=True))
+
     def messages(self, entries: Sequence[Entry]) -> list[ChatMessage]:
         """Return fresh, validated messages for those entries that have one."""
+        unread, self._unread = self._unread, {}  # Each may be handed out only once.
+        if unread and all(entry.id in unread for entry in entries):
+            return [unread[entry.id] for entry in entries]
         texts = [entry.message for entry in entries if entry.message is not None]
         messages = _parsed(",".join(texts), len(texts))
         if messages is not None:
@@ -316,8 +330,12 @@ def _last_of(found: dict[int, Entry], limit: int) -> dict[int, Entry]:
 
 
 def _within(page: Page, span: Span, stop: int) -> dict[int, Entry]:
+    """Return those of a page's entries before `stop` that are in a span."""
+    stop = min(span.stop, stop)
+    if stop <= span.start:
+        return {}
     return {
         seq: entry
         for seq, entry in page.entries.items()
-        if span.start <= seq < min(span.stop, stop) and span.kind in (None, entry.kind)
+        if span.start <= seq < stop and span.kind in (None, entry.kind)
     }

@@ -77,7 +77,7 @@ class Session:
     def begin(
         self, messages: list[ChatMessage], facts: Mapping[int, ReplyFacts], *, is_correction: bool
     ) -> None:
-        """Store a run's input, unless another run's tool is still going."""
+        """Store a run's input, which is given away, unless another run's tool is still going."""
         self._binder.bind(messages)
         entries = entries_for(messages, facts)
         if is_correction:
@@ -89,6 +89,7 @@ class Session:
                 raise self._busy()
             if not entries or tail.write(entries):
                 break
+        tail.take_over(entries, messages)
         self._turn = steadily(self._last_step)
         self._is_fresh = bool(entries)
 

@@ -182,6 +182,6 @@ class Thread:
         own_ids = self._sights.watch()
         tail = tail_for(self.log, budget)
         window = window_of(tail, self.settled, budget, continued=continued)
-        tail.forget_before(window.mark.seq)
+        tail.forget_all_before(window.mark.seq)
         self._sights.add(Sight(tail, window.mark, own_ids))
         return window
