@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from langchain_core import messages as chain
@@ -17,41 +18,61 @@ from benchmarks.harness import Job
 from chatspec.cli import main
 
 
-def serializer_jobs(label, messages, is_main):
+def serializer_jobs(label, messages, is_main=False):
+    """Each side starts from its own text, data or objects. Peers have no form but objects."""
     text, models = json.dumps(messages, ensure_ascii=False), chatspec.unpack_messages(messages)
     chained, ai = chain.convert_to_messages(messages), data.for_pydantic_ai(messages)
     chained_text = json.dumps(chain.messages_to_dict(chained), ensure_ascii=False)
     ai_text, ai_data = Adapter.dump_json(ai), Adapter.dump_python(ai)
-
-    def job(verb, ours, langchain, pydantic_ai, floor=None, target=2):
-        peers = {"langchain": langchain, "pydantic-ai": pydantic_ai}
-        target = target if is_main else 2
-        return Job(f"{verb} {label}", ours, peers, floor, target, len(messages), headline=is_main)
+    loaders = {
+        "langchain": lambda: chain.messages_from_dict(json.loads(chained_text)),
+        "pydantic-ai": lambda: Adapter.validate_json(ai_text),
+    }
+    dumpers = {
+        "langchain": lambda: json.dumps(chain.messages_to_dict(chained)),
+        "pydantic-ai": lambda: Adapter.dump_json(ai),
+    }
+    unpackers = {
+        "langchain": lambda: chain.convert_to_messages(messages),
+        "pydantic-ai": lambda: Adapter.validate_python(ai_data),
+    }
+    packers = {
+        "langchain": lambda: chain.convert_to_openai_messages(chained),
+        "pydantic-ai": lambda: Adapter.dump_python(ai),
+    }
+    job = partial(Job, items=len(messages))
 
     yield job(
-        "Load",
+        f"Load {label} to models",
+        lambda: chatspec.unpack_messages(chatspec.load_messages(text)),
+        loaders,
+        headline=is_main,
+    )
+    yield job(
+        f"Load {label} to dicts; peers also build objects",
         lambda: chatspec.load_messages(text),
-        lambda: chain.messages_from_dict(json.loads(chained_text)),
-        lambda: Adapter.validate_json(ai_text),
-        ("json", lambda: json.loads(text)),
-        target=5,
+        loaders,
+        floor=("json", lambda: json.loads(text)),
+        target=5 if is_main else 2,
     )
-    dumpers = (lambda: json.dumps(chain.messages_to_dict(chained)), lambda: Adapter.dump_json(ai))
-    floor = ("json", lambda: json.dumps(messages))
-    yield job("Dump", lambda: chatspec.dump_messages(messages), *dumpers, floor)
+    yield job(f"Dump {label} from models", lambda: chatspec.dump_messages(models), dumpers)
     yield job(
-        "Unpack",
-        lambda: chatspec.unpack_messages(messages),
-        lambda: chain.convert_to_messages(messages),
-        lambda: Adapter.validate_python(ai_data),
-        target=3,
+        f"Dump {label} from dicts; peers dump objects",
+        lambda: chatspec.dump_messages(messages),
+        dumpers,
+        floor=("json", lambda: json.dumps(messages)),
     )
-    packers = (lambda: chain.convert_to_openai_messages(chained), lambda: Adapter.dump_python(ai))
-    yield job("Pack", lambda: chatspec.pack_messages(models), *packers)
+    yield job(
+        f"Unpack {label}",
+        lambda: chatspec.unpack_messages(messages),
+        unpackers,
+        target=3 if is_main else 2,
+        headline=is_main,
+    )
+    yield job(f"Pack {label} from models", lambda: chatspec.pack_messages(models), packers)
     if is_main:
-        is_main = False
-        yield job("Dump from models,", lambda: chatspec.dump_messages(models), *dumpers)
-        yield job("Pack from dicts,", lambda: chatspec.pack_messages(messages), *packers)
+        name = f"Pack {label} from dicts; peers convert objects"
+        yield job(name, lambda: chatspec.pack_messages(messages), packers)
 
 
 def state_jobs(size):
@@ -99,8 +120,9 @@ def file_jobs(folder, size):
 
 
 def jobs():
-    for case in data.histories():
-        yield from serializer_jobs(*case)
+    yield from serializer_jobs("1,000 realistic messages", data.realistic(1000), is_main=True)
+    for label, messages, *_ in data.histories():
+        yield from serializer_jobs(label, messages)
     recorded = [
         {"content": None} | one
         for record in data.corpus("chat-exchanges")
