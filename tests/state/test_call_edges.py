@@ -2,6 +2,8 @@
 
 import asyncio
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
 
@@ -334,3 +336,27 @@ def test_a_failure_to_let_go_hides_neither_a_result_nor_a_crash():
 
     assert contents(State(thread("U A[a]"), store=Flaky()).run_tools([RUNS])) == ["ran"]
     interrupt(State(thread("U A[a]"), store=Flaky()))
+
+
+def test_a_call_is_still_running_while_its_rerun_is_though_the_first_worker_has_stopped():
+    state = State(thread("U A[a]"))
+    has_started, may_end = threading.Event(), threading.Event()
+
+    def second():
+        has_started.set()
+        assert may_end.wait(60)
+
+    with ThreadPoolExecutor(1) as other:
+
+        def first():
+            other.submit(State(store=state.store).run_tools, [Tool(second, name="f")], rerun=True)
+            assert has_started.wait(60)
+            raise Crash
+
+        try:
+            with pytest.raises(Crash):
+                state.run_tools([Tool(first, name="f")])
+            seen = contents(state.window())
+        finally:
+            may_end.set()
+    assert "still running" in seen[0]

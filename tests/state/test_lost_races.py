@@ -181,3 +181,13 @@ def test_a_runs_next_request_has_what_another_writer_added_during_its_tools():
         if event.type == "tool_end":
             State(store=state.store).add_message("Also this.")
     assert model.requests[1]["messages"][-1]["content"] == "Also this."
+
+
+def test_a_states_own_message_is_no_conflict_after_another_thread_took_a_window():
+    state = State("Hi")
+    state.window()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(state.window).result()
+    state.add_message("Mine")
+    state.add_message(completion("Hello."))
+    assert state.last_message["content"] == "Hello."

@@ -6,9 +6,10 @@ import threading
 from dataclasses import dataclass
 from enum import IntEnum
 from types import MappingProxyType
+from typing import Annotated
 
 import pytest
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from chatspec import (
     CallInfo,
@@ -299,3 +300,26 @@ def test_a_toolboxs_failure_marks_a_patch_as_failed():
     reply = responses.from_response({"output": [item], "status": "completed"})
     request = responses.to_request(["Hi", reply, *Toolbox([]).run(reply)])
     assert request["input"][-1]["status"] == "failed"
+
+
+def test_the_context_never_lands_in_a_handlers_other_option():
+    one = Tool.from_definition(DEFINITION, lambda arguments, retries=3, context=None: retries)
+    assert one.call("{}", context="db") == 3
+
+
+def test_broken_json_is_the_models_mistake_for_a_tool_with_a_renamed_parameter():
+    schema = {"type": "object", "properties": {"filter[a]": {}}}
+    with pytest.raises(ToolCallError):
+        Tool.from_definition({"name": "f", "parameters": schema}, dict).call('{"filter')
+
+
+def test_a_list_that_validation_reordered_or_shortened_is_shown_as_it_was_given():
+    def f(
+        tags: set[int],
+        first: Annotated[list[int], AfterValidator(lambda items: items[:1])],
+        info: Injected[CallInfo],
+    ):
+        return info.arguments
+
+    given = {"tags": ["2", "1"], "first": [1, 2]}
+    assert Tool(f).call(given) == given

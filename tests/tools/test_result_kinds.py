@@ -458,3 +458,16 @@ def test_a_computed_field_that_raises_costs_only_itself():
             return 1 / self.count
 
     assert shown(Bill()) == {"count": 0, "each": "<ZeroDivisionError>"}
+
+
+def test_an_orm_row_hides_its_private_columns():
+    orm = pytest.importorskip("sqlalchemy.orm")
+
+    class Base(orm.DeclarativeBase): ...
+
+    class Account(Base):
+        __tablename__ = "accounts"
+        id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+        _password: orm.Mapped[str]
+
+    assert shown(Account(id=1, _password="hunter2")) == {"id": 1}
