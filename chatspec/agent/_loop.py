@@ -74,8 +74,10 @@ class Loop:
         self._run: Run[Any] = Run(state=setup.state)
         if usage is not None:
             self._run.usage = usage
-        budget = budget_of(setup, exact=setup.exact)
-        self._session = Session(thread_of(self._run.state), budget, rerun=setup.rerun)
+        thread = thread_of(self._run.state)
+        if setup.toolbox:
+            thread.settled.expect_more_windows()
+        self._session = Session(thread, budget_of(setup, exact=setup.exact), rerun=setup.rerun)
         self._asker = Asker(setup, driver, self._run.usage)
         self._windows = Windows(setup, driver, self._session, self._asker)
         self._caller = Caller(setup, driver, self._session, self._run)

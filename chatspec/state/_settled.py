@@ -8,7 +8,8 @@ the messages that it has parsed and found sound, and on later turns reads only w
 - They are used only if the log, as just read, starts with those very entries.
 - What follows is read by itself. If it needs repair or has a late result, the settled start is
   forgotten and the whole thread is read. So the outcome is always that of the whole.
-- The kept messages are never handed out. Callers get copies.
+- The kept messages are never handed out. Callers get copies. Since copying has a cost, and many a
+  state is opened for one request, nothing is kept of a first window unless more are expected.
 """
 
 from __future__ import annotations
@@ -66,9 +67,17 @@ class SettledStart:
 
     def __init__(self) -> None:
         self._kept = _NOTHING
+        self._expects_more = False
+
+    def expect_more_windows(self) -> None:
+        """Keep the start from the next window on, even if that is the first."""
+        self._expects_more = True
 
     def repair(self, tail: Tail, running: Container[str], continued: bool) -> Repaired:
         """Return what `repair` gives for a tail that holds the whole log."""
+        if not self._expects_more:
+            self._expects_more = True
+            return repair(tail, tail.entries, running, continued)
         kept = self._kept
         if tail.entries[: len(kept.stored)] != kept.stored:
             kept = self._kept = _NOTHING

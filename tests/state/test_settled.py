@@ -93,6 +93,7 @@ def spoil(value):
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.sampled_from(VIEWS)), max_size=8))
 def test_earlier_windows_change_nothing(steps):
     state = State("Hello.")
+    state.window()
     for step, view in steps:
         with suppress(ChatSpecError):
             step(state)
@@ -106,12 +107,12 @@ def test_a_model_function_that_spoils_its_request_harms_no_later_one():
     history.append({"role": "user", "content": [{"type": "text", "text": "And?"}]})
     expected = State(history).window()
 
-    def create(messages):
+    def create(messages, tools):
         assert messages[:4] == expected
         spoil(messages)
         return completion("Fine.")
 
-    agent, state = Agent(create), State()
+    agent, state = Agent(create, tools=[works]), State()
     agent.run(history, state=state)
     agent.run("Again.", state=state)
     assert state.messages[:4] == State(history).messages
