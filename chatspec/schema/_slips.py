@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
 from chatspec._core.content import parse_object
 from chatspec._core.json_data import Json, copy_json, encode
-from chatspec.schema._nulls import branches_of, item_schema, property_schema
-from chatspec.schema._walk import types_of
+from chatspec.schema._expected import Expected
 
 _UNREADABLE = object()
 
@@ -32,40 +30,31 @@ def without_slips(text: str, schema: Json) -> str:
     if value is None:
         return text
     try:
-        mended = copy_json(_unquoted(value, [schema], schema))
+        mended = copy_json(_unquoted(value, Expected([schema], schema)))
     except (ValueError, RecursionError):
         return text
     # Text that needs nothing keeps its spelling, since a float would round a long decimal.
     return text if mended == parse_object(text) else encode(mended).decode()
 
 
-def _read(text: str) -> Any:
+def _read(text: str) -> object:
     try:
         return copy_json(json.loads(text, strict=False))
     except (ValueError, RecursionError):
         return _UNREADABLE
 
 
-def _unquoted(value: Any, schemas: list[Any], root: Json) -> Any:
+def _unquoted(value: object, expected: Expected) -> object:
+    """Read the objects and lists that were sent as strings, where no string may be."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-        branches = branches_of(schemas, root)
-        may_be_text = any("string" in (types_of(branch) or ["string"]) for branch in branches)
-        inner = _read(value) if branches and not may_be_text else _UNREADABLE
-        value = value if inner is _UNREADABLE else inner
+        may_be_text = not expected.branches or expected.narrowed_to("string").branches
+        inner = _UNREADABLE if may_be_text else _read(value)
+        if inner is not _UNREADABLE:
+            value = inner
     if isinstance(value, dict):
-        objects = _branches_for("object", schemas, root)
-        return {
-            key: _unquoted(item, [property_schema(one, key) for one in objects], root)
-            for key, item in value.items()
-        }
+        objects = expected.narrowed_to("object")
+        return {key: _unquoted(item, objects.at_key(key)) for key, item in value.items()}
     if isinstance(value, list):
-        arrays = _branches_for("array", schemas, root)
-        return [
-            _unquoted(item, [item_schema(one, index) for one in arrays], root)
-            for index, item in enumerate(value)
-        ]
+        arrays = expected.narrowed_to("array")
+        return [_unquoted(item, arrays.at_index(index)) for index, item in enumerate(value)]
     return value
-
-
-def _branches_for(kind: str, schemas: list[Any], root: Json) -> list[Json]:
-    return [one for one in branches_of(schemas, root) if kind in (types_of(one) or [kind])]

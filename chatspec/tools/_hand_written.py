@@ -11,7 +11,8 @@ from typing import Any, Literal
 from chatspec._core.json_data import Json
 from chatspec.errors import SchemaError, UsageError
 from chatspec.schema import CallInfo
-from chatspec.schema._nulls import drop_nulls, required_keys
+from chatspec.schema._expected import required_keys
+from chatspec.schema._nulls import drop_nulls
 from chatspec.schema._shape import InvalidJSON, parse_arguments
 
 
