@@ -28,6 +28,7 @@ _PYTHON_FIELDS = "returns?|yields?|raises?|except(?:ion)?|examples?|(?:r|y|var)?
 _TITLE = rf"(?i:(?P<parameters>{_PARAMETER_TITLES})|{_PYTHON_TITLES})"
 _ANY_TITLE = rf"\ *(?i:{_PARAMETER_TITLES}|{_PYTHON_TITLES}):?$"
 _UNDERLINE = r"\n\ *(?:-{3,}|={3,})$"
+_UNTITLED_LINE = rf"(?:\n(?!{_ANY_TITLE}).+)"
 _INDENTED_LINE = r"(?:\n+(?P=margin)\ .*)"
 
 # Each matches one section that leaves the description. `parameters` is set if it lists them.
@@ -36,7 +37,7 @@ _SECTIONS: dict[Style, str] = {
     "google": (
         rf"^(?P<margin> *)(?:{_TITLE}:$|(?P<inline>Returns?|Yields?|Raises?):.+)"
         # A section on a docstring's first line loses its indent, and some authors give none.
-        rf"(?P<body>{_INDENTED_LINE}+|(?(inline)|(?:\n(?!{_ANY_TITLE}).+)*))"
+        rf"(?P<body>{_INDENTED_LINE}+|(?(inline)|(?:\n*{_UNTITLED_LINE}+)?))"
     ),
     "rest": (
         rf"^(?P<margin> *)[:@](?:(?P<parameters>{_PARAMETER_FIELDS})|{_PYTHON_FIELDS})"
