@@ -5,25 +5,42 @@ from __future__ import annotations
 import dataclasses
 import re
 import typing
-from typing import Annotated, Any, ForwardRef, TypeAlias, TypeVar, get_args, get_origin
+from collections.abc import Callable
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    ForwardRef,
+    TypeAlias,
+    TypeGuard,
+    TypeVar,
+    cast,
+    get_args,
+    get_origin,
+)
 
 import typing_extensions
-from pydantic_core import PydanticUndefined
+from pydantic_core import CoreSchema, PydanticUndefined
 
 from chatspec.errors import SchemaError
 from chatspec.schema._call_info import CallInfo
-from chatspec.schema._scope import Scope
+from chatspec.schema._scope import Scope, text_of
 from chatspec.schema._signature import Parameter
+
+if TYPE_CHECKING:
+    from pydantic import GetCoreSchemaHandler
+    from pydantic.fields import FieldInfo
 
 
 class _InjectedMark:
     def __repr__(self) -> str:
         return "chatspec.Injected"
 
-    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+    def __get_pydantic_core_schema__(
+        self, source: object, handler: GetCoreSchemaHandler
+    ) -> CoreSchema:
         return handler(source)
 
-    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: object) -> dict[str, str]:
         """Reached only in a Pydantic model's field, which must not be shown to the model either."""
         return {UNSUPPORTED: "An Injected field"}
 
@@ -31,14 +48,16 @@ class _InjectedMark:
 _T = TypeVar("_T")
 INJECTED = _InjectedMark()
 UNSUPPORTED = "x-chatspec-unsupported"
+"""The keyword that marks a type with no JSON form, until the walk reports it."""
 
 Injected: TypeAlias = Annotated[_T, INJECTED]
 """Marks a parameter that receives `context`, or its `CallInfo`. The model cannot see or set it."""
 
 
-def spellings(*names: str) -> tuple[Any, ...]:
+def spellings(*names: str) -> tuple[object, ...]:
+    """Return these names' objects from both `typing` and `typing_extensions`, which may differ."""
     modules = (typing, typing_extensions)
-    return tuple(getattr(m, name) for m in modules for name in names if hasattr(m, name))
+    return tuple(getattr(one, name) for one in modules for name in names if hasattr(one, name))
 
 
 SCALARS = (str, int, float, bool, type(None))
@@ -47,18 +66,22 @@ _QUALIFIERS = spellings("Required", "NotRequired", "ReadOnly", "Final")
 _FIELD_EXTRAS = ("examples", "json_schema_extra", "discriminator")
 
 
-class InjectedFound(Exception):  # A signal, never seen by users.
-    def __init__(self, hint: Any = None) -> None:
-        named = hint if isinstance(hint, str) else getattr(hint, "__forward_arg__", "")
-        is_named = re.search(r"\bCallInfo\b", named) is not None
-        self.takes_call = is_named or hint is CallInfo or CallInfo in get_args(hint)
+class InjectedFound(Exception):
+    """Ends the reading of a parameter's type, which need not even resolve. Users never see it."""
+
+    def __init__(self, hint: object) -> None:
+        if isinstance(hint, (str, ForwardRef)):
+            self.takes_call = re.search(r"\bCallInfo\b", text_of(hint)) is not None
+        else:
+            self.takes_call = hint is CallInfo or CallInfo in get_args(hint)
 
 
-def evaluate(hint: Any, scope: Scope) -> Any:
+def evaluate(hint: object, scope: Scope) -> object:
+    """Return what a deferred annotation stands for, and any other as it is."""
     for _ in range(3):  # A quoted annotation is quoted twice under `from __future__`.
         if not isinstance(hint, (str, ForwardRef)):
             break
-        text = hint if isinstance(hint, str) else hint.__forward_arg__
+        text = text_of(hint)
         try:
             hint = scope.evaluate(hint)
         except Exception as error:
@@ -70,19 +93,28 @@ def evaluate(hint: Any, scope: Scope) -> Any:
     return hint
 
 
-def peel(parameter: Parameter) -> tuple[Any, list[Any]]:
-    """Separate a parameter's type from the qualifiers and metadata around it."""
-    hint, metadata = parameter.annotation, list[Any]()
+def split_annotated(hint: object) -> tuple[object, list[object]]:
+    """Return the type and the metadata of an `Annotated`, or raise `InjectedFound`."""
+    inner, *metadata = get_args(hint)
+    if any(item is INJECTED for item in metadata):
+        raise InjectedFound(inner)
+    return inner, metadata
+
+
+def peel(parameter: Parameter) -> tuple[object, list[object]]:
+    """Return a parameter's bare type and its metadata. A qualifier may change `required`."""
+    hint = parameter.annotation
+    metadata: list[object] = []
     while hint not in SCALARS:
         hint = evaluate(hint, parameter.scope)
         origin = get_origin(hint)
         if origin is Annotated:
-            hint, *metadata[:0] = get_args(hint)
-            if any(item is INJECTED for item in metadata):
-                raise InjectedFound(hint)
+            hint, inner_metadata = split_annotated(hint)
+            metadata = inner_metadata + metadata
         elif origin in _QUALIFIERS:
-            required = parameter.required or origin in _REQUIRED
-            hint, parameter.required = get_args(hint)[0], required and origin not in _NOT_REQUIRED
+            hint = get_args(hint)[0]
+            if origin in _REQUIRED or origin in _NOT_REQUIRED:
+                parameter.required = origin in _REQUIRED
         elif isinstance(hint, dataclasses.InitVar):
             hint = hint.type
         else:
@@ -90,24 +122,28 @@ def peel(parameter: Parameter) -> tuple[Any, list[Any]]:
     return hint, metadata
 
 
-def is_field(value: Any) -> bool:
-    # By its attributes, so that a signature with no Field does not pay to import pydantic.fields.
+def is_field(value: object) -> TypeGuard[FieldInfo]:
+    """Know a `Field` by its attributes, so that a signature with none does not pay to import it."""
     return hasattr(type(value), "is_required") and hasattr(value, "validation_alias")
 
 
-def text_in(item: Any) -> str | None:
+def text_in(item: object) -> str | None:
+    """Return the text of a string or a `Doc` in `Annotated`."""
     return item if isinstance(item, str) else getattr(item, "documentation", None)
 
 
-def as_field(item: Any) -> Any:
+def as_field(item: object) -> object:
+    """Turn text in a nested `Annotated` into metadata that Pydantic reads."""
     from pydantic import Field
 
-    return Field(description=text) if (text := text_in(item)) else item
+    text = text_in(item)
+    return Field(description=text) if text else item
 
 
-def absorb(item: Any, parameter: Parameter) -> list[Any]:
+def absorb(item: object, parameter: Parameter) -> list[object]:
     """Move what metadata says about the parameter onto it. Return what it says about the type."""
-    if (text := text_in(item)) is not None:
+    text = text_in(item)
+    if text is not None:
         parameter.description = text
         return []
     if not is_field(item):
@@ -115,16 +151,24 @@ def absorb(item: Any, parameter: Parameter) -> list[Any]:
     parameter.description = item.description or parameter.description
     aliases = getattr(item.validation_alias, "choices", [item.validation_alias])
     parameter.key = next((alias for alias in aliases if isinstance(alias, str)), parameter.key)
-    if item.default_factory and item.default_factory_takes_validated_data:
-        raise SchemaError("a default_factory that reads other fields works only in a model.")
-    if item.default_factory:
-        parameter.required, parameter.fill = False, item.default_factory
-    elif item.default is not PydanticUndefined:
-        parameter.required, parameter.default = False, item.default
-        parameter.fill = lambda: item.default
-    extras = {name: value for name in _FIELD_EXTRAS if (value := getattr(item, name)) is not None}
+    _absorb_default(item, parameter)
+    extras = {
+        name: getattr(item, name) for name in _FIELD_EXTRAS if getattr(item, name) is not None
+    }
     if not extras:
         return list(item.metadata)
     from pydantic import Field
 
     return [*item.metadata, Field(**extras)]
+
+
+def _absorb_default(field: FieldInfo, parameter: Parameter) -> None:
+    if field.default_factory:
+        if field.default_factory_takes_validated_data:
+            raise SchemaError("a default_factory that reads other fields works only in a model.")
+        parameter.required = False
+        parameter.fill = cast("Callable[[], object]", field.default_factory)
+    elif field.default is not PydanticUndefined:
+        parameter.required = False
+        parameter.default = field.default
+        parameter.fill = lambda: field.default

@@ -1,49 +1,98 @@
-"""Which Pydantic models cannot be left to read their own JSON."""
+"""The Pydantic models that cannot be left to read their own JSON, and how we read them instead.
+
+Such a model is "opened": we validate its fields like a function's arguments, and then hand them to
+`model_validate`. Its own validators and factories must still run exactly once.
+"""
 
 from __future__ import annotations
 
+from copy import copy
 from enum import Enum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
 from chatspec._core.json_data import Json
-from chatspec.schema._unions import most_rivals, nodes_in
+from chatspec.schema._class_docs import class_doc
+from chatspec.schema._scope import Scope
+from chatspec.schema._signature import Parameter, Signature
+from chatspec.schema._unions import members_of, most_rivals, nodes_in
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from pydantic.fields import FieldInfo
 
 
-def misreads_json(model: Any) -> bool:
+def misreads_json(model: type[BaseModel]) -> bool:
     """Tell whether a model, or one in it, would skip, refuse or stall on what its schema allows."""
     if not getattr(model, "__pydantic_complete__", True):
         model.model_rebuild(raise_errors=False)
-    schema = model.__pydantic_core_schema__
+    schema: object = model.__pydantic_core_schema__
     if type(schema) is not dict:  # It cannot be completed, which Pydantic will report.
         return False
     return _misreads(schema)
+
+
+def model_signature(model: type[BaseModel]) -> Signature:
+    """Open a model: read it like any other class."""
+    has_aliases = any(info.validation_alias for info in model.model_fields.values())
+
+    def build(**values: object) -> BaseModel:
+        if has_aliases:  # Only then, since a subclass's own `model_validate` may not take these.
+            return model.model_validate(values, by_name=True, by_alias=False)
+        return model.model_validate(values)
+
+    doc, scope = class_doc(model), Scope(model)
+    signature = Signature(build, model.__name__, doc.description, builds_instance=True)
+    for name, info in model.model_fields.items():
+        parameter = Parameter(name, name, _opened_hint(model, info), scope, info.is_required())
+        parameter.description = doc.fields.get(name, "")
+        signature.parameters.append(parameter)
+    return signature
+
+
+def _opened_hint(model: type[BaseModel], info: FieldInfo) -> object:
+    """Return a field's annotation without the validators and factory that its model will run."""
+    import pydantic
+
+    field = copy(info)
+    field.metadata, field.default_factory = [], None
+    metadata = [item for item in info.metadata if not hasattr(item, "func")]
+    if _must_be_left_to(model, info):
+        skip_validation: Any = pydantic.SkipValidation
+        metadata.append(skip_validation())
+    return Annotated[(info.annotation, field, *metadata)]
+
+
+def _must_be_left_to(model: type[BaseModel], field: FieldInfo) -> bool:
+    """Tell a field that only its model may validate, since twice would not be the same as once."""
+    hint: Any = Annotated[(field.annotation, *field.metadata, None)]  # It needs two members.
+    try:
+        schema: object = TypeAdapter(hint).core_schema
+    except PydanticUserError:  # It holds a plain class, which only we can build.
+        return False
+    if type(schema) is not dict or schema["type"] == "literal" or _misreads(schema):
+        return False
+    return _has_own_rules([schema, model.__pydantic_core_schema__])
 
 
 def _misreads(schema: Json) -> bool:
     if any(map(_is_at_fault, nodes_in(schema))):
         return True
     # A slow model still gives right answers, which reading it field by field might not.
-    return _branches_without_end(schema) and not any(map(_has_own_rules, nodes_in(schema)))
+    return _branches_without_end(schema) and not _has_own_rules(schema)
 
 
-def must_be_left_to(model: Any, field: Any) -> bool:
-    """Tell a field that only its model may validate, since twice would not be the same as once."""
-    hint: Any = Annotated[(field.annotation, *field.metadata, None)]
-    try:
-        schema: Any = TypeAdapter(hint).core_schema
-    except PydanticUserError:  # It holds a plain class, which only we can build.
-        return False
-    if type(schema) is not dict or schema["type"] == "literal" or _misreads(schema):
-        return False
-    return any(map(_has_own_rules, nodes_in([schema, model.__pydantic_core_schema__])))
+def _has_own_rules(schema: object) -> bool:
+    return any(map(_is_own_rule, nodes_in(schema)))
 
 
-def _has_own_rules(node: Json) -> bool:
+def _is_own_rule(node: Json) -> bool:
+    """Tell a config, a choice of aliases or a validator."""
     kind = node.get("type")
     if kind == "model":
-        return not node.get("config", {}).keys() <= {"title"} and not _is_table(node)
+        has_config = any(key != "title" for key in node.get("config", ()))
+        return has_config and not _is_table(node)
     if kind == "model-field":
         return type(node.get("validation_alias")) is list
     return type(kind) is str and kind.startswith(("function-", "json"))
@@ -69,26 +118,26 @@ def _is_at_fault(node: Json) -> bool:
 
 def _branches_without_end(schema: Json) -> bool:
     """Tell whether a definition has a union of classes, by which it can reach itself."""
-    reached = {one["ref"]: _references(one) for one in schema.get("definitions", ())}
-    for own in schema.get("definitions", ()):
+    definitions = schema.get("definitions", ())
+    references = {one["ref"]: _references_in(one) for one in definitions}
+    for own in definitions:
         for node in nodes_in(own):
-            members = node["choices"] if node.get("type") == "union" else ()
-            recursive = [
-                one for one in members if own["ref"] in _closure(_references(one), reached)
-            ]
+            recursive = [one for one in members_of(node) if own["ref"] in _reach(one, references)]
             if most_rivals(recursive) > 1:
                 return True
     return False
 
 
-def _references(schema: Any) -> set[str]:
+def _references_in(schema: object) -> set[str]:
     return {one["schema_ref"] for one in nodes_in(schema) if one.get("type") == "definition-ref"}
 
 
-def _closure(start: set[str], reached: dict[str, set[str]]) -> set[str]:
-    found, waiting = set(start), list(start)
+def _reach(schema: object, references: dict[str, set[str]]) -> set[str]:
+    """Return the definitions that a schema leads to, at any distance."""
+    found = _references_in(schema)
+    waiting = list(found)
     while waiting:
-        new = reached.get(waiting.pop(), set()) - found
+        new = references.get(waiting.pop(), set()) - found
         found |= new
         waiting += new
     return found

@@ -4,26 +4,32 @@ from __future__ import annotations
 
 import sys
 from types import FrameType
-from typing import Any, get_origin
+from typing import Any, ForwardRef, TypeAlias, get_origin
+
+TypeArguments: TypeAlias = dict[object, object]
+"""What each type variable stands for."""
 
 
 class Scope:
-    """The names visible where a function or class was defined, and its type arguments."""
+    """The names visible where a function or class was defined, and its type arguments.
+
+    In order: its type parameters, its class, the functions that it is nested in, and its module.
+    """
 
     def __init__(
-        self, home: Any, owner: Any = None, type_arguments: dict[Any, Any] | None = None
+        self, home: Any, owner: type | None = None, type_arguments: TypeArguments | None = None
     ) -> None:
         self._home = home
         self._owner = home if isinstance(home, type) else owner
         self.type_arguments = type_arguments or {}
 
-    def evaluate(self, reference: Any) -> Any:
-        """Return the value of a string annotation or `ForwardRef`."""
+    def evaluate(self, reference: str | ForwardRef) -> object:
+        """Return the value of an annotation that the tool's own author wrote as text."""
         module = sys.modules.get(getattr(reference, "__forward_module__", None) or "")
         names = vars(module) if module else self._globals()
-        return eval(getattr(reference, "__forward_arg__", reference), names, self)  # type: ignore[arg-type]
+        return eval(text_of(reference), names, self)  # type: ignore[arg-type]
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         """Look up a local name. `eval` goes on to the globals after a `KeyError`."""
         owner = self.owner
         for holder in (self._home, owner):
@@ -41,22 +47,22 @@ class Scope:
         return self._enclosing_local(name)
 
     @property
-    def owner(self) -> Any:
+    def owner(self) -> type | None:
         """The class that the definition is in."""
         return self._owner or self._class_by_qualname()
 
-    def _globals(self) -> dict[str, Any]:
+    def _globals(self) -> dict[str, object]:
         module = sys.modules.get(getattr(self._home, "__module__", None) or "")
         return getattr(self._home, "__globals__", None) or (vars(module) if module else {})
 
-    def _class_by_qualname(self) -> Any:
+    def _class_by_qualname(self) -> type | None:
         first, *rest = getattr(self._home, "__qualname__", "").split(".")
         found = self._globals().get(first) if rest else None
         for name in rest[:-1]:
             found = getattr(found, name, None)
         return found if isinstance(found, type) else None
 
-    def _enclosing_local(self, name: str) -> Any:
+    def _enclosing_local(self, name: str) -> object:
         """Search the functions that the definition is nested in, while they are still running."""
         *outer, _ = getattr(self._home, "__qualname__", "").split(".<locals>.")
         functions = {qualname.rpartition(".")[2] for qualname in outer}
@@ -66,7 +72,16 @@ class Scope:
             if encloses and name in frame.f_locals:
                 return frame.f_locals[name]
             frame = frame.f_back
+        return self._captured(name)
+
+    def _captured(self, name: str) -> object:
+        """A function keeps the outer names that its body uses."""
         cells = getattr(self._home, "__closure__", None) or ()
         if cells and name in self._home.__code__.co_freevars:
             return cells[self._home.__code__.co_freevars.index(name)].cell_contents
         raise KeyError(name)
+
+
+def text_of(reference: str | ForwardRef) -> str:
+    """Return a deferred annotation as it is written."""
+    return reference if isinstance(reference, str) else reference.__forward_arg__

@@ -2,12 +2,14 @@
 
 Pydantic tries each member in full. So where members are classes that hold more classes, we pick the
 member by its `Literal` tag. With no tag, we count the tries first, and refuse too many.
+
+The schemas here are Pydantic's core schemas, and not JSON Schemas.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pydantic_core import core_schema
@@ -16,21 +18,8 @@ from chatspec._core.json_data import Json
 
 MOST_TRIES = 5000  # Of any one value: twelve levels of two members that share a key.
 _UNTAGGED = "(no tag)"
-_SCALARS = ("str", "int", "float", "bool", "none", "literal", "enum")
+_NEVER_OBJECTS = ("str", "int", "float", "bool", "none", "literal", "enum", "list")
 _NOT_SCHEMAS = ("metadata", "default", "expected", "members", "serialization")
-
-
-def nodes_in(schema: Any) -> Iterator[Json]:
-    """Yield every dict in a core schema, without following references."""
-    waiting = [schema]
-    while waiting:
-        node = waiting.pop()
-        if type(node) is dict:
-            yield node
-            is_schema = type(node.get("type")) is str  # Or else it maps names to fields.
-            waiting += [node[key] for key in node if not is_schema or key not in _NOT_SCHEMAS]
-        elif type(node) in (list, tuple):
-            waiting += node
 
 
 class Fork(NamedTuple):
@@ -41,91 +30,141 @@ class Fork(NamedTuple):
     """For each key that holds more classes, how many members have it."""
 
 
-def tag_unions(root: Any, definitions: list[Any]) -> list[Fork]:
+class _Field(NamedTuple):
+    """What matters here about a field of a plain class."""
+
+    holds_class: bool
+    tags: list[object]
+    """Its values, if it is a `Literal`."""
+    rivals: int
+    """How many times a union of containers in it may try one value."""
+
+
+class _Member(NamedTuple):
+    """One member of a union. Only a plain class has `fields`, by their keys."""
+
+    schema: Json
+    fields: dict[str, _Field]
+
+
+def nodes_in(schema: object) -> Iterator[Json]:
+    """Yield every dict in a core schema, without following references."""
+    waiting = [schema]
+    while waiting:
+        node = waiting.pop()
+        if type(node) is dict:
+            yield node
+            is_schema = type(node.get("type")) is str  # Or else it maps names to fields.
+            for key, value in node.items():
+                if not is_schema or key not in _NOT_SCHEMAS:
+                    waiting.append(value)
+        elif type(node) is list or type(node) is tuple:
+            waiting += node
+
+
+def members_of(node: Json) -> list[Json]:
+    """Return a union's members without their labels, and none for any other node."""
+    if node.get("type") != "union":
+        return []
+    return [one[0] if type(one) is tuple else one for one in node["choices"]]
+
+
+def most_rivals(members: list[Json]) -> int:
+    """Return how many of a union's members one value may be tried as. A list is never an object."""
+    lists = sum(one["type"] == "list" for one in members)
+    return max(lists, len(members) - lists)
+
+
+def tag_unions(root: object, definitions: Sequence[Any]) -> list[Fork]:
     """Change the unions in our own core schemas in place. Return those that may still branch."""
-    records = {one["ref"]: _fields_of(one["schema"]) for one in definitions}
+    classes = {one["ref"]: _fields_of(one["schema"]) for one in definitions}
+    unions = [node for node in nodes_in([root, definitions]) if node.get("type") == "union"]
     forks = []
-    for union in [node for node in nodes_in([root, definitions]) if node.get("type") == "union"]:
-        choices = [one[0] if type(one) is tuple else one for one in union["choices"]]
-        members = {at: records.get(one.get("schema_ref")) for at, one in enumerate(choices)}
-        classes = {at: fields for at, fields in members.items() if fields}
-        tries = Counter(key for one in classes.values() for key in one if _holds_class(one[key]))
+    for union in unions:
+        members = [
+            _Member(one, classes.get(one.get("schema_ref"), {})) for one in members_of(union)
+        ]
+        tries: Counter[str] = Counter()
+        for member in members:
+            tries.update(key for key, field in member.fields.items() if field.holds_class)
         if max(tries.values(), default=0) > 1:
-            forks.append(Fork(_tag(union, choices, classes), tries))
-    for fields in records.values():
-        rivals = {key: _rival_holders(field) for key, field in fields.items()}
-        if max(rivals.values(), default=1) > 1:
-            forks.append(Fork(None, rivals))
+            tag = _find_tag(members)
+            if tag is not None:
+                _choose_by(tag, union, members)
+            forks.append(Fork(tag, tries))
+    for fields in classes.values():
+        if any(field.rivals > 1 for field in fields.values()):
+            forks.append(Fork(None, {key: field.rivals for key, field in fields.items()}))
     return forks
 
 
-def most_rivals(members: list[Any]) -> int:
-    """Return how many of a union's members one value may be tried as. A list is never an object."""
-    kinds = Counter((one[0] if type(one) is tuple else one)["type"] == "list" for one in members)
-    return max(kinds.values(), default=0)
+def _fields_of(schema: Json) -> dict[str, _Field]:
+    if schema["type"] != "typed-dict":
+        return {}
+    fields = {}
+    for field in schema["fields"].values():
+        inner = field["schema"]
+        if inner.get("type") == "function-after":  # As around a `Literal` of enum members.
+            inner = inner["schema"]
+        tags = list(inner["expected"]) if inner.get("type") == "literal" else []
+        fields[field["validation_alias"]] = _Field(_holds_class(field), tags, _rival_holders(field))
+    return fields
 
 
-def _rival_holders(field: Json) -> int:
+def _holds_class(schema: object) -> bool:
+    return any(node.get("type") == "definition-ref" for node in nodes_in(schema))
+
+
+def _rival_holders(field: object) -> int:
     """No tag can choose between the members of `list[A] | list[B]`."""
     most = 1
     for node in nodes_in(field):
-        members = node["choices"] if node.get("type") == "union" else ()
-        holders = [one for one in members if type(one) is dict and one["type"] in ("list", "dict")]
-        most = max(most, most_rivals(list(filter(_holds_class, holders))))
+        containers = [one for one in members_of(node) if one["type"] in ("list", "dict")]
+        most = max(most, most_rivals(list(filter(_holds_class, containers))))
     return most
 
 
-def _fields_of(schema: Json) -> Json:
-    if schema["type"] != "typed-dict":
-        return {}
-    return {field["validation_alias"]: field for field in schema["fields"].values()}
-
-
-def _holds_class(field: Json) -> bool:
-    return any(node.get("type") == "definition-ref" for node in nodes_in(field))
-
-
-def _values_of(field: Json) -> list[Any]:
-    schema = field["schema"]
-    schema = schema["schema"] if schema.get("type") == "function-after" else schema
-    return list(schema["expected"]) if schema.get("type") == "literal" else []
-
-
-def _tag(union: Json, choices: list[Any], classes: dict[int, Json]) -> str | None:
-    """Have a union choose by the key that tells its classes apart, if there is one."""
-    others = [choice for at, choice in enumerate(choices) if at not in classes]
-    if any(choice["type"] not in (*_SCALARS, "list") for choice in others):
+def _find_tag(members: list[_Member]) -> str | None:
+    """Return the key that tells a union's classes apart, if there is one."""
+    if any(not one.fields and one.schema["type"] not in _NEVER_OBJECTS for one in members):
         return None  # Another member may take an object too.
-    for key in dict.fromkeys(key for fields in classes.values() for key in fields):
+    for key in dict.fromkeys(key for one in members for key in one.fields):
         # A class without the key refuses any object that has it.
-        values = {at: _values_of(fields[key]) for at, fields in classes.items() if key in fields}
-        by_tag = {_spelt(value): choices[at] for at in values for value in values[at]}
-        are_distinct = len(by_tag) == sum(map(len, values.values()))
-        if len(values) > 1 and all(values.values()) and are_distinct:
-            tagged = _chosen_by(key, by_tag | {_UNTAGGED: dict(union)})
-            union.clear()
-            union.update(tagged)
+        tags_by_class = [one.fields[key].tags for one in members if key in one.fields]
+        tags = [_spelt(tag) for own in tags_by_class for tag in own]
+        are_distinct = len(set(tags)) == len(tags)
+        if len(tags_by_class) > 1 and all(tags_by_class) and are_distinct:
             return key
     return None
 
 
+def _choose_by(key: str, union: Json, members: list[_Member]) -> None:
+    """Make a tagged union of a union, in place. A value with no tag is tried as before."""
+
+    def tag_of(value: object) -> str:
+        if isinstance(value, dict) and key in value:
+            return _spelt(value[key])
+        return _UNTAGGED
+
+    choices: dict[Hashable, Any] = {}
+    for member in members:
+        if key in member.fields:
+            choices |= dict.fromkeys(map(_spelt, member.fields[key].tags), member.schema)
+    message = f"{key} must be one of: {', '.join(map(str, choices))}"
+    choices[_UNTAGGED] = dict(union)
+    tagged = core_schema.tagged_union_schema(
+        choices, tag_of, custom_error_type="unknown_tag", custom_error_message=message
+    )
+    union.clear()
+    union.update(tagged)
+
+
 def _spelt(tag: object) -> str:
+    """JSON does not tell 1.0 from 1."""
     return str(int(tag) if type(tag) is float and tag.is_integer() else tag)
 
 
-def _chosen_by(key: str, choices: dict[Any, Any]) -> Any:
-    def tag_of(value: Any) -> str:
-        has_tag = isinstance(value, dict) and key in value
-        return _spelt(value[key]) if has_tag else _UNTAGGED
-
-    known = ", ".join(tag for tag in choices if tag != _UNTAGGED)
-    message = f"{key} must be one of: {known}"
-    return core_schema.tagged_union_schema(
-        choices, tag_of, custom_error_type="unknown_tag", custom_error_message=message
-    )
-
-
-def is_too_branchy(value: Any, forks: list[Fork], tries: int = 1) -> bool:
+def is_too_branchy(value: object, forks: list[Fork], tries: int = 1) -> bool:
     """Tell whether some part of a value would be validated over `MOST_TRIES` times."""
     if tries > MOST_TRIES:
         return True

@@ -17,7 +17,7 @@ from chatspec._core.drivers import ASYNC, BLOCKING, finish, refuse_awaitable
 from chatspec._core.json_data import Json
 from chatspec.errors import SchemaError, UsageError
 from chatspec.schema._shape import Shape
-from chatspec.schema._signature import unwrap
+from chatspec.schema._unwrap import unwrap
 from chatspec.tools._arguments import ArgumentReader
 from chatspec.tools._definitions import choose_name, read_definition
 from chatspec.tools._hand_written import HandWritten, ToolInterface, instantiate
