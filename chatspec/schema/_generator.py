@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
+from pydantic.json_schema import CoreModeRef, DefsRef, GenerateJsonSchema, JsonSchemaMode
+from pydantic_core import core_schema, to_jsonable_python
 
 from chatspec._core.json_data import Json, copy_json
 from chatspec.errors import SchemaError
@@ -19,12 +20,27 @@ from chatspec.schema._signature import Signature
 from chatspec.schema._walk import Place, Walker, resolve
 
 FIXED_MODULES = {"builtins", "collections.abc", "datetime", "decimal", "pathlib", "typing", "uuid"}
-_BOUNDS = {"ge": "earliest", "gt": "after", "le": "latest", "lt": "before"}
-WAY_OUT = "Use a type with a JSON form, give the class a typed __init__, or mark it Injected."
+SIGNATURE_KEY = "chatspec_signature"
+"""Where the metadata of a plain class's core schema holds its `Signature`."""
+
+_TIME_BOUNDS = {"ge": "earliest", "gt": "after", "le": "latest", "lt": "before"}
+_DECIMAL_BOUNDS = {"max_digits": "max_digits", "decimal_places": "decimal_places"}
+
+
+class UnreadableType(SchemaError):
+    """No value of a type can be made from JSON."""
+
+
+def unreadable(name: object) -> UnreadableType:
+    """Return the error for a type, with the way out."""
+    return UnreadableType(
+        f"{name} cannot be read from JSON. "
+        "Use a type with a JSON form, give the class a typed __init__, or mark it Injected."
+    )
 
 
 def object_schema(signature: Signature, properties: Json) -> Json:
-    """Make one object of the schemas of a signature's parameters."""
+    """Make one object of the schemas of a signature's parameters, which this edits."""
     required = []
     for parameter in signature.parameters:
         schema = properties.get(parameter.key)
@@ -36,7 +52,9 @@ def object_schema(signature: Signature, properties: Json) -> Json:
             schema["description"] = "\n".join(filter(None, texts))
         if parameter.required:
             required.append(parameter.key)
-        elif (default := _json_default(parameter.default)) is not None:
+            continue
+        default = _json_default(parameter.default)
+        if default is not None:
             schema["default"] = default
     return {
         "type": "object",
@@ -46,121 +64,154 @@ def object_schema(signature: Signature, properties: Json) -> Json:
     }
 
 
-def _json_default(value: Any) -> Any:
+def _json_default(value: object) -> object:
     """Return a default as JSON, or None for a sentinel, a secret or an instance of a class."""
-    if isinstance(value, (list, set, frozenset)) or type(value) is tuple:
-        items = [_json_default(item) for item in value]
-        is_whole = sum(item is None for item in items) == sum(item is None for item in value)
-        ordered = sorted(items, key=repr) if isinstance(value, (set, frozenset)) else items
-        return ordered if is_whole else None
+    if isinstance(value, (set, frozenset)):
+        items = _json_items(value)
+        return items and sorted(items, key=repr)
+    if isinstance(value, list) or type(value) is tuple:
+        return _json_items(value)
     kind = type(value)
-    is_choice = isinstance(value, Enum) and kind.__name__[0] != "_"
-    if not is_choice and kind.__module__.partition(".")[0] not in FIXED_MODULES:
-        return None
+    is_public_choice = isinstance(value, Enum) and not kind.__name__.startswith("_")
+    package = kind.__module__.partition(".")[0]
     try:
-        if kind.__module__ != "builtins" or is_choice:
+        if kind in (str, int, float, bool, dict):
+            return copy_json(value)
+        if is_public_choice or (package in FIXED_MODULES and package != "builtins"):
             return copy_json(to_jsonable_python(value))
-        return copy_json(value) if kind in (str, int, float, bool, dict) else None
     except ValueError:
-        return None
+        pass
+    return None
+
+
+def _json_items(values: Iterable[object]) -> list[object] | None:
+    """A list with a gap in it would be another default."""
+    items = []
+    for value in values:
+        item = _json_default(value)
+        if item is None and value is not None:
+            return None
+        items.append(item)
+    return items
 
 
 class Generator(GenerateJsonSchema):
     """Adds descriptions from docstrings, and closes each class against unknown keys."""
 
-    def generate(self, schema: Any, mode: Any = "validation") -> Json:
+    def generate(self, schema: core_schema.CoreSchema, mode: JsonSchemaMode = "validation") -> Json:
         """Skip Pydantic's passes that rename and prune definitions: the walker does both."""
         self._tagged: list[tuple[Json, str]] = []
-        self._names: dict[str, Any] = {}
+        self._names: dict[str, DefsRef] = {}
         result = {**self.generate_inner(schema), "$defs": self.definitions}
-        # Pydantic picks a branch by its tag, even where the tag has a default.
-        for member, tag in self._tagged:
-            member = resolve(result, member["$ref"]) if "$ref" in member else member
-            self._tagged += [(inner, tag) for inner in member.get("oneOf", ())]
-            if tag in member.get("properties", ()) and tag not in member.get("required", ()):
-                member["required"] = [*member.get("required", ()), tag]
+        for union, tag in self._tagged:
+            _require_tag(union, tag, result)
         return result
 
-    def get_defs_ref(self, core_mode_ref: Any) -> Any:
+    def get_defs_ref(self, core_mode_ref: CoreModeRef) -> DefsRef:
         """Name a definition after its class, with no module path for the model to read."""
-        ref = core_mode_ref[0]
+        ref, _ = core_mode_ref  # Such as `shop.Page[shop.Item:4411]:4420`.
         if ref not in self._names:
             words = [word.rpartition(".")[2] for word in re.split(r"[\[\],]|:\d+", ref)]
             name = re.sub(r"[^A-Za-z0-9]+", "_", "_".join(words)).strip("_") or "Value"
-            is_taken = name in self._names.values()
-            self._names[ref] = f"{name}-{len(self._names)}" if is_taken else name
+            if name in self._names.values():
+                name = f"{name}-{len(self._names)}"
+            self._names[ref] = DefsRef(name)
         return self._names[ref]
 
-    def tagged_union_schema(self, schema: Any) -> Json:
+    def sort(self, value: Json, parent_key: str | None = None) -> Json:
+        return value
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def encode_default(self, dft: object) -> object:
+        return _json_default(dft)
+
+    def handle_invalid_for_json_schema(self, schema: Mapping[str, object], error_info: str) -> Json:
+        """Leave a mark for `Tidy`, which knows the parameter."""
+        return {UNSUPPORTED: getattr(schema.get("cls"), "__name__", schema["type"])}
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> Json:
         result = super().tagged_union_schema(schema)
         if "discriminator" in result:
             self._tagged.append((result, result["discriminator"]["propertyName"]))
         return result
 
-    def _with_bounds(self, schema: Any) -> Json:
+    def _with_bounds(self, schema: Mapping[str, object]) -> Json:
         """JSON Schema has no keywords for these constraints, so Pydantic leaves them out."""
-        result: Json = getattr(GenerateJsonSchema, f"{schema['type']}_schema")(self, schema)
-        keys = ("max_digits", "decimal_places") if schema["type"] == "decimal" else _BOUNDS
-        facts = ", ".join(
-            f"{_BOUNDS.get(key, key)}: {schema[key]}" for key in keys if key in schema
-        )
-        return {**result, "description": f"({facts})"} if facts else result
+        result: Json = getattr(super(), f"{schema['type']}_schema")(schema)
+        bounds = _DECIMAL_BOUNDS if schema["type"] == "decimal" else _TIME_BOUNDS
+        facts = [f"{word}: {schema[key]}" for key, word in bounds.items() if key in schema]
+        return {**result, "description": f"({', '.join(facts)})"} if facts else result
 
     date_schema = datetime_schema = time_schema = decimal_schema = _with_bounds
 
-    def sort(self, value: Any, parent_key: str | None = None) -> Any:
-        return value
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-    def encode_default(self, dft: Any) -> Any:
-        return _json_default(dft)
-
-    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Json:
-        return {UNSUPPORTED: getattr(schema.get("cls"), "__name__", schema["type"])}
-
-    def typed_dict_schema(self, schema: Any) -> Json:
+    def typed_dict_schema(self, schema: core_schema.TypedDictSchema) -> Json:
         result = super().typed_dict_schema(schema)
-        signature = schema.get("metadata", {}).get("chatspec_signature")
+        signature = schema.get("metadata", {}).get(SIGNATURE_KEY)
         if signature is None:
-            return _describe(result, schema.get("cls"))
+            return _described(result, schema.get("cls"))
         result = object_schema(signature, result["properties"])
         return {**result, "description": signature.description}
 
-    def model_schema(self, schema: Any) -> Json:
-        return _describe(super().model_schema(schema), schema["cls"])
+    def model_schema(self, schema: core_schema.ModelSchema) -> Json:
+        return _described(super().model_schema(schema), schema["cls"])
 
-    def dataclass_schema(self, schema: Any) -> Json:
+    def dataclass_schema(self, schema: core_schema.DataclassSchema) -> Json:
         result = super().dataclass_schema(schema)
         for field in dataclasses.fields(schema["cls"]):
-            if not field.init and result["properties"].pop(field.name, None) is not None:
-                result["required"] = [
-                    key for key in result.get("required", ()) if key != field.name
-                ]
-        return _describe(result, schema["cls"])
+            if not field.init and field.name in result["properties"]:
+                del result["properties"][field.name]
+                required = result.get("required", ())
+                result["required"] = [key for key in required if key != field.name]
+        return _described(result, schema["cls"])
 
 
-def _describe(schema: Json, cls: type | None) -> Json:
+def _require_tag(union: Json, tag: str, root: Json) -> None:
+    """Pydantic picks a member by its tag, so it must be sent even where it has a default."""
+    waiting = [union]
+    while waiting:
+        member = waiting.pop()
+        if "$ref" in member:
+            member = resolve(root, member["$ref"])
+        waiting += member.get("oneOf", ())
+        required = member.get("required", ())
+        if tag in member.get("properties", ()) and tag not in required:
+            member["required"] = [*required, tag]
+
+
+def _described(schema: Json, cls: type | None) -> Json:
+    """Return the schema of a class that Pydantic reads, closed and with its docstring's texts."""
     if cls is None or "properties" not in schema:
         return schema
     doc = class_doc(cls)
-    declared = getattr(cls, "__pydantic_fields__", None) or getattr(cls, "__dataclass_fields__", {})
-    texts = dict(doc.fields)
-    for name, field in declared.items():
-        metadata = (
-            getattr(field.type, "__metadata__", ()) if hasattr(field, "type") else field.metadata
-        )
-        key = alias if isinstance(alias := getattr(field, "validation_alias", None), str) else name
-        texts[key] = next(filter(None, map(text_in, metadata)), doc.fields.get(name, ""))
+    texts = _field_texts(cls, doc.fields)
     for key, field in schema["properties"].items():
         field.setdefault("description", texts.get(key, ""))
-    given = schema.get("description", "")
-    from_docstring = not given or given.split() == (cls.__doc__ or "").split()
-    description = doc.description if from_docstring else given
-    return {"type": "object", **schema, "description": description} | {
-        "additionalProperties": schema.get("additionalProperties", False)
-    }
+    description = schema.get("description", "")
+    is_raw_docstring = description.split() == (cls.__doc__ or "").split()
+    if not description or is_raw_docstring:
+        description = doc.description
+    described = {"type": "object", **schema, "description": description}
+    described.setdefault("additionalProperties", False)
+    return described
+
+
+def _field_texts(cls: type, documented: dict[str, str]) -> dict[str, str]:
+    """Return each field's text by its name in JSON. One in `Annotated` beats the docstring's."""
+    texts = dict(documented)
+    fields: dict[str, Any] = getattr(cls, "__pydantic_fields__", None) or getattr(
+        cls, "__dataclass_fields__", {}
+    )
+    for name, field in fields.items():
+        if isinstance(field, dataclasses.Field):
+            key, metadata = name, getattr(field.type, "__metadata__", ())
+        else:
+            alias = field.validation_alias
+            key, metadata = alias if isinstance(alias, str) else name, field.metadata
+        annotated = next(filter(None, map(text_in, metadata)), None)
+        texts[key] = annotated or documented.get(name, "")
+    return texts
 
 
 class Tidy(Walker):
@@ -168,22 +219,12 @@ class Tidy(Walker):
 
     def enter(self, node: Json, place: Place) -> Json:
         if UNSUPPORTED in node:
-            raise SchemaError(f"{node[UNSUPPORTED]} cannot be read from JSON. {WAY_OUT}")
+            raise unreadable(node[UNSUPPORTED])
         node.pop("title", None)
-        if node.get("default", True) is None:
-            del node["default"]
-        if description := tidy_text(node.pop("description", "")):
-            node["description"] = description
         node.pop("discriminator", None)
+        if "default" in node and node["default"] is None:
+            del node["default"]
+        description = tidy_text(node.pop("description", ""))
+        if description:
+            node["description"] = description
         return node
-
-
-class InlineEnums(Tidy):
-    """Makes a schema that needs no definitions, and so can be composed with others."""
-
-    def enter(self, node: Json, place: Place) -> Json:
-        if "$ref" in node:
-            node = self.inline(node)
-            if "enum" not in node:
-                raise SchemaError("only a schema without definitions can be composed.")
-        return super().enter(node, place)

@@ -7,7 +7,7 @@ hooks and people see. *Values* are validated, and only the binder that made them
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any, Protocol
 
@@ -16,8 +16,8 @@ from pydantic_core import to_json
 from chatspec._core.json_data import Json, encode
 from chatspec.errors import ToolCallError
 from chatspec.schema import CallInfo
-from chatspec.schema._shape import InvalidJSON, parse_arguments
 from chatspec.schema._slips import read_object, without_slips
+from chatspec.schema._validator import InvalidJSON, parse_arguments
 from chatspec.tools._definitions import portable_property
 
 _QUOTED_JSON = re.compile(r'"(?:\s|\\[nrt])*[\[{]')
@@ -30,13 +30,14 @@ class Binder(Protocol):
     checks_types: bool
     """False if it would not notice a string in the place of an object."""
 
-    def parse(self, text: str) -> Any:
-        """Return the values in text, or raise `InvalidJSON`."""
+    @property
+    def parse(self) -> Callable[[str], object]:
+        """Returns the values in text, or raises `InvalidJSON`."""
 
-    def by_json_key(self, values: Any) -> object:
+    def by_json_key(self, values: object) -> object:
         """Return values under the names that the model knows them by."""
 
-    def build(self, values: Any, context: object = None, call: CallInfo | None = None) -> Any:
+    def build(self, values: object, context: object = None, call: CallInfo | None = None) -> Any:
         """Call the tool."""
 
 

@@ -13,7 +13,7 @@ from chatspec.errors import SchemaError, UsageError
 from chatspec.schema import CallInfo
 from chatspec.schema._expected import required_keys
 from chatspec.schema._nulls import drop_nulls
-from chatspec.schema._shape import InvalidJSON, parse_arguments
+from chatspec.schema._validator import InvalidJSON, parse_arguments
 
 
 class ToolInterface(ABC):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import lru_cache
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, get_origin, overload
 
 from pydantic_core import from_json
@@ -18,10 +19,11 @@ from chatspec._core.packing import MessageLike, pack
 from chatspec._core.replies import facts_of, failure_of, only_choice
 from chatspec.errors import OutputError, RefusalError, SchemaError, ToolCallError, TruncatedError
 from chatspec.schema._dialects import CHAT_STRICT, to_dialect
-from chatspec.schema._shape import WRAPPER_KEY, InvalidJSON, Shape
+from chatspec.schema._shape import WRAPPER_KEY, Shape
 from chatspec.schema._slips import without_slips
+from chatspec.schema._validator import InvalidJSON
+from chatspec.tools._answer_text import is_cut_off, json_in
 from chatspec.tools._definitions import choose_name
-from chatspec.tools._fences import json_in
 from chatspec.types import JSONSchemaFormat
 
 if TYPE_CHECKING:
@@ -30,10 +32,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Model = TypeVar("Model", bound="BaseModel")
 
+_STARTS_WRAPPED = re.compile(rf'\{{\s*"{WRAPPER_KEY}"\s*:')
 
-def _shape_of(answer_type: Any) -> Shape:
-    if isinstance(answer_type, type) and not get_origin(answer_type):
-        return _cached_shape(answer_type, "")
+
+def _shape_of(answer_type: object) -> Shape:
+    # On Python 3.10, `list[int]` passes for a class.
+    if isinstance(answer_type, type) and not isinstance(answer_type, GenericAlias):
+        return _cached_shape(answer_type)
     if isinstance(answer_type, (Mapping, str)):
         raise SchemaError("expected a type, such as a class or list[str].")
     try:
@@ -44,20 +49,23 @@ def _shape_of(answer_type: Any) -> Shape:
 
 
 @lru_cache(maxsize=128)
-def _cached_shape(answer_type: Any, spelling: str) -> Shape:
+def _cached_shape(answer_type: object, spelling: str = "") -> Shape:
     """`spelling` is in the key because `==` ignores the order in Literal and Union."""
     return Shape(answer_type, as_value=True)
 
 
-def source_format(answer_type: Any, name: str | None = None) -> Json:
+def source_format(answer_type: object, name: str | None = None) -> Json:
     """Return the `json_schema` of a type before any dialect. Its schema is shared: read only."""
     shape = _shape_of(answer_type)
-    described = {"description": shape.signature.description} if shape.signature.description else {}
-    return {"name": choose_name(name, shape.signature.name), **described, "schema": shape.schema}
+    body: Json = {"name": choose_name(name, shape.signature.name)}
+    if shape.signature.description:
+        body["description"] = shape.signature.description
+    body["schema"] = shape.schema
+    return body
 
 
 def convert_to_response_format(
-    answer_type: Any, /, *, name: str | None = None, strict: bool = True
+    answer_type: object, /, *, name: str | None = None, strict: bool = True
 ) -> JSONSchemaFormat:
     """Return Chat's `response_format` for a class, list, enum or scalar.
 
@@ -65,14 +73,15 @@ def convert_to_response_format(
     """
     body = source_format(answer_type, name)
     body["schema"] = to_dialect(body["schema"], CHAT_STRICT if strict else None, body["name"])
-    return cast(JSONSchemaFormat, {"type": "json_schema", "json_schema": body | {"strict": strict}})
+    body["strict"] = strict
+    return cast(JSONSchemaFormat, {"type": "json_schema", "json_schema": body})
 
 
 @overload
 def parse_response(reply: MessageLike, answer_type: type[T], /) -> T: ...
 @overload
-def parse_response(reply: MessageLike, answer_type: Any, /) -> Any: ...
-def parse_response(reply: MessageLike, answer_type: Any, /) -> Any:
+def parse_response(reply: MessageLike, answer_type: object, /) -> Any: ...
+def parse_response(reply: MessageLike, answer_type: object, /) -> object:
     """Return the answer in a completion, message or text, as an instance of its type.
 
     A refusal raises `RefusalError`, a cut-off reply `TruncatedError`, and an invalid one
@@ -82,29 +91,32 @@ def parse_response(reply: MessageLike, answer_type: Any, /) -> Any:
     [1, 2]
     """
     shape = _shape_of(answer_type)
-    raw, refusal, finish, failure = (
-        (reply, "", None, None) if type(reply) is str else _read_reply(reply)
-    )
-    if failure:
-        raise OutputError(failure, raw)
-    if refusal or finish == "content_filter":
-        raise RefusalError(f"The model refused: {refusal or finish}", refusal or raw)
-    if finish in OUT_OF_TOKENS:
-        raise TruncatedError("The reply reached the token limit. Raise the limit.", raw)
+    if type(reply) is str:
+        raw, finish_reason = reply, None
+    else:
+        read = _read_reply(reply)
+        _require_answer(read)
+        raw, finish_reason = read.answer, read.finish_reason
     text = json_in(raw)
-    if shape.wrapped and not _is_wrapped(text):  # A server may not enforce the format.
+    if shape.is_wrapped and not _STARTS_WRAPPED.match(text):  # A server may not enforce the format.
         text = f'{{"{WRAPPER_KEY}":{text}}}'
     try:
-        return shape.build(_values(shape, text))
+        try:
+            values = shape.parse(text)
+        except InvalidJSON:
+            mended = without_slips(text, shape.schema)
+            if mended in (text, "{}"):  # A blank or null is no arguments, but it is not an answer.
+                raise
+            values = shape.parse(mended)
+        return shape.build(values)
     except (InvalidJSON, ToolCallError) as error:
-        if finish is None and _is_cut_off(json_in(raw)):
+        if finish_reason is None and is_cut_off(json_in(raw)):
             raise TruncatedError("The reply ends in the middle of its JSON.", raw) from None
-        raise OutputError(
-            f"The reply is not a valid {shape.signature.name}: {error}", raw
-        ) from None
+        reason = f"The reply is not a valid {shape.signature.name}: {error}"
+        raise OutputError(reason, raw) from None
 
 
-def parse_partial(reply: MessageLike, answer_type: Any = None, /) -> Any:
+def parse_partial(reply: MessageLike, answer_type: object = None, /) -> Any:
     """Return the answer so far as plain, unvalidated data, or None before there is any.
 
     Pass the type to have the wrapper around a list or scalar taken off.
@@ -117,8 +129,8 @@ def parse_partial(reply: MessageLike, answer_type: Any = None, /) -> Any:
         data = from_json(text, allow_partial="trailing-strings", allow_inf_nan=False)
     except (ValueError, TypeError):
         return None
-    wrapped = answer_type is not None and _shape_of(answer_type).wrapped
-    return data.get(WRAPPER_KEY) if wrapped and isinstance(data, dict) else data
+    is_wrapped = answer_type is not None and _shape_of(answer_type).is_wrapped
+    return data.get(WRAPPER_KEY) if is_wrapped and isinstance(data, dict) else data
 
 
 class _Reply(NamedTuple):
@@ -131,36 +143,26 @@ class _Reply(NamedTuple):
 def _read_reply(reply: Any) -> _Reply:
     if isinstance(reply, str):
         return _Reply(reply)
-    data = copy_json(reply.completion() if hasattr(type(reply), "completion") else reply)
+    is_stream = hasattr(type(reply), "completion")
+    data = copy_json(reply.completion() if is_stream else reply)
     message = pack([data])[0]
     choice = only_choice(data) if "choices" in data else data
     finish_reason = facts_of(data, choice).finish_reason
     return _Reply(answer_of(message), refusal_of(message), finish_reason, failure_of(choice))
 
 
-def _values(shape: Shape, text: str) -> Any:
-    try:
-        return shape.parse(text)
-    except InvalidJSON:
-        mended = without_slips(text, shape.schema)
-        if mended in (text, "{}"):  # A blank or null is no arguments, but it is not an answer.
-            raise
-        return shape.parse(mended)
+def _require_answer(reply: _Reply) -> None:
+    """Raise if the reply itself says that it is no whole answer."""
+    if reply.failure:
+        raise OutputError(reply.failure, reply.answer)
+    if reply.refusal or reply.finish_reason == "content_filter":
+        reason = f"The model refused: {reply.refusal or reply.finish_reason}"
+        raise RefusalError(reason, reply.refusal or reply.answer)
+    if reply.finish_reason in OUT_OF_TOKENS:
+        raise TruncatedError("The reply reached the token limit. Raise the limit.", reply.answer)
 
 
-def _is_wrapped(text: str) -> bool:
-    return re.match(rf'\{{\s*"{WRAPPER_KEY}"\s*:', text) is not None
-
-
-def _is_cut_off(text: str) -> bool:
-    try:
-        from_json(text)
-    except (ValueError, TypeError) as error:
-        return bool(text) and str(error).startswith("EOF while parsing")
-    return False
-
-
-def inject_types(model: type[Model], fields: Iterable[tuple[str, Any]]) -> type[Model]:
+def inject_types(model: type[Model], fields: Iterable[tuple[str, object]]) -> type[Model]:
     """Return a subclass of a Pydantic model in which some fields have other types.
 
     Descriptions, defaults, constraints and validators stay. Use it for choices that are known
@@ -171,7 +173,8 @@ def inject_types(model: type[Model], fields: Iterable[tuple[str, Any]]) -> type[
     if not hasattr(model, "model_fields") or get_origin(model):
         raise SchemaError(f"inject_types takes a Pydantic model; got {model!r}.")
     changed: dict[str, Any] = {}
-    for name, new_type in fields.items() if isinstance(fields, Mapping) else fields:
+    pairs = fields.items() if isinstance(fields, Mapping) else fields
+    for name, new_type in pairs:
         if name not in model.model_fields:
             known = ", ".join(model.model_fields)
             raise SchemaError(f"{model.__name__} has no field {name!r}. Its fields are: {known}.")

@@ -120,3 +120,14 @@ def test_inject_types_keeps_descriptions_and_validators():
         narrowed(folder="z")
     with pytest.raises(SchemaError, match="no field 'x'"):
         inject_types(Move, [("x", int)])
+
+
+def test_text_is_cut_off_only_if_it_is_sound_as_far_as_it_goes():
+    whole = '{"value": [true, -2.5e3, "\\u00e9"]}'
+    for end in range(len('{"value":'), len(whole)):
+        with pytest.raises(TruncatedError):
+            parse_response(whole[:end], list)
+    for broken in ('{"value": [1 2', '{"value": [1]} and', '{"value": [1,]'):
+        with pytest.raises(OutputError) as caught:
+            parse_response(broken, list)
+        assert type(caught.value) is OutputError
