@@ -34,9 +34,11 @@ def _text_block(request: Request, part: ChatPart) -> Block | None:
 
 
 def _any_block(request: Request, part: ChatPart) -> Block | None:
+    if part["type"] == "text":
+        return _text_block(request, part)
     media = media_in(part)
     if media is None:
-        return _text_block(request, part)
+        return None
     is_image = part["type"] == "image_url" or media.media_type.startswith("image/")
     source = _source(media, is_image)
     if source is None:

@@ -87,7 +87,7 @@ class ReplyWriter:
         return blocks
 
     def _text(self, piece: PartPiece) -> Block | None:
-        _, part, slot = piece
+        part, slot = piece.value, piece.slot
         text = part["text"] if part["type"] == "text" else part["refusal"]
         # Blank text of Anthropic's own has a slot. It stays, since later thinking is signed on it.
         if not text or (not slot and text.isspace()):
@@ -98,7 +98,7 @@ class ReplyWriter:
         return with_keys_of(self._request, part, block)
 
     def _tool_use(self, piece: CallPiece) -> Block:
-        _, call, slot = piece
+        call, slot = piece.value, piece.slot
         function = call["function"]
         block: Block = {
             "type": "tool_use",
