@@ -60,14 +60,14 @@ def measure(job, rounds=7):
     # The peers' imports leave a large heap, which would be charged to whoever set off a collection.
     gc.collect()
     gc.freeze()
-    first = {name: seconds(call, job.fresh, 1) for name, call in calls.items()}
-    best = {name: seconds(call, job.fresh, 1) for name, call in calls.items() if first[name] < 3}
+    for call in calls.values():  # A first call may import modules or fill caches.
+        seconds(call, job.fresh, 1)
+    best = {name: seconds(call, job.fresh, 1) for name, call in calls.items()}
     numbers = {name: max(1, min(int(0.03 / once), 2000)) for name, once in best.items()}
     for done in range(rounds):
         for name, number in numbers.items():
             if best[name] * done < 1.5:
                 best[name] = min(best[name], seconds(calls[name], job.fresh, number))
     gc.unfreeze()
-    best = first | best
     ours, floor = best.pop("ours"), best.pop("floor", None)
     return Result(job, ours, best, floor, peak_bytes(job.ours, job.fresh))
