@@ -234,17 +234,18 @@ def _part(given: Json) -> ChatPart:
     source = given.get(key, {})
     media_type = source.get("mimeType", "")
     data: ProviderData = {"extra": other_keys(given, key), "media_type": media_type}
-    is_public_link = source.keys() == _LINK_KEYS and _is_public(source["fileUri"])
+    uri, given_data = source.get("fileUri", ""), source.get("data", "")
+    standard_data = given_data.replace("-", "+").replace("_", "/")
+    is_public_link = _is_public(uri) and source.keys() == _LINK_KEYS
     if source.keys() == _INLINE_KEYS:
-        standard = source["data"].replace("-", "+").replace("_", "/")
-        part = inline_part(media_type, standard)
-        data["url_safe"] = standard != source["data"]
+        part = inline_part(media_type, standard_data)
+        data["url_safe"] = standard_data != given_data
         if part["type"] == "image_url":  # Its data URL has the type.
             del data["media_type"]
     elif is_public_link and media_type.startswith("image/"):
-        part = image_link(source["fileUri"])
+        part = image_link(uri)
     elif is_public_link and media_type == "application/pdf":
-        part = file_link(source["fileUri"])
+        part = file_link(uri)
     else:
         return native_part(_PROVIDER, given)
     return attach(part, _PROVIDER, data)
@@ -324,15 +325,12 @@ def _candidate(candidate: Json, index: int, response_id: str | None) -> ReadChoi
 
 def _cite(reply: Reply, parts: list[Json], grounding: Json) -> None:
     """Gemini's offsets count bytes from the start of a part, and Chat's count characters."""
-    supports = grounding.get("groundingSupports")
-    if not supports:
-        return
     sources = grounding.get("groundingChunks", ())
     texts = ["" if part.get("thought") else part.get("text", "") for part in parts]
     encoded = [text.encode("utf-8", "replace") for text in texts]
     whole = b"".join(encoded)
     part_starts = [0, *accumulate(map(len, encoded))]
-    for support in supports:
+    for support in grounding.get("groundingSupports", ()):
         segment = support.get("segment", {})
         part_start = part_starts[min(segment.get("partIndex", 0), len(parts))]
         start = _characters_in(whole[: part_start + segment.get("startIndex", 0)])
