@@ -7,11 +7,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import settings, stateful
+from hypothesis import given, settings, stateful
 from hypothesis import strategies as st
 
 from chatspec import ConflictError, MessageError, State, Tool, UsageError, image_part
-from tests.build import call, calling, outline, result, thread, valid_threads
+from tests.build import call, calling, damaged_threads, outline, result, thread, valid_threads
 from tests.messages.test_pack import ODD
 
 
@@ -233,6 +233,18 @@ def test_against_a_plain_list(store):
     stateful.run_state_machine_as_test(
         Machine, settings=settings(max_examples=15, stateful_step_count=12)
     )
+
+
+def test_a_whole_thread_read_at_once_equals_its_records(store):
+    serial = itertools.count()
+
+    @settings(max_examples=25, derandomize=True)
+    @given(damaged_threads())  # Their unanswered calls leave notes among the messages.
+    def check(messages):
+        state = State(messages, store=store, thread_id=next(serial))
+        assert state.messages == [record.message for record in state.records] == messages
+
+    check()
 
 
 def test_a_result_is_not_given_to_a_call_that_replaced_its_own(store):
