@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic.json_schema import CoreModeRef, DefsRef, GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import core_schema, to_jsonable_python
@@ -97,6 +97,15 @@ def _json_items(values: Iterable[object]) -> list[object] | None:
 
 class Generator(GenerateJsonSchema):
     """Adds descriptions from docstrings, and closes each class against unknown keys."""
+
+    _method_names: ClassVar[dict[Any, str]] = {}
+
+    def build_schema_type_to_method(self) -> dict[Any, Callable[..., Json]]:
+        """Pydantic lists its kinds of schema anew for each generator, which is a sixth of a run."""
+        if not Generator._method_names:
+            kinds = super().build_schema_type_to_method()
+            Generator._method_names = {kind: f"{kind.replace('-', '_')}_schema" for kind in kinds}
+        return {kind: getattr(self, name) for kind, name in Generator._method_names.items()}
 
     def generate(self, schema: core_schema.CoreSchema, mode: JsonSchemaMode = "validation") -> Json:
         """Skip Pydantic's passes that rename and prune definitions: the walker does both."""
