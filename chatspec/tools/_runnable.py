@@ -85,14 +85,9 @@ class Runnable:
         self.blocks = not handler.is_async and handler.delegate is None
         # A sync wrapper around an async function may block before it returns its coroutine.
         self._returns_at_once = handler.is_async and inspect.iscoroutinefunction(handler.target)
-
-    @property
-    def needs_event_loop(self) -> bool:
-        """Whether it cannot be answered under the blocking driver."""
-        approval = self.options.approval
-        if callable(approval) and inspect.iscoroutinefunction(approval):
-            return True
-        return self.handler.is_async and not self.options.external
+        runs_async = handler.is_async and not options.external
+        asks_async = callable(options.approval) and inspect.iscoroutinefunction(options.approval)
+        self.needs_event_loop = runs_async or asks_async
 
     async def prepare(self, driver: Driver, arguments: object, context: object) -> Invocation:
         """Check a call that no reply has made, and that therefore cannot wait."""

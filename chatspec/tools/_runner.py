@@ -57,6 +57,7 @@ class _Wait(NamedTuple):
     arguments: str
 
 
+_Steps: TypeAlias = AsyncGenerator[Progress, None]
 _Plan: TypeAlias = _Job | _Wait | Result
 """What is to become of a call: it runs, it waits, or it is declined with this result."""
 
@@ -83,15 +84,12 @@ class Runner:
         calls = self.ledger.calls
         if not calls:
             return
-        self._require_fitting_driver()
-        plans = {} if self.ledger.can_wait else await self._plans_without_waiting()
+        plans = await self._look_ahead()
         failures: list[Exception] = []
-        # Outside a store, results under one id pair with their calls by order alone.
-        are_distinct = len({call["id"] for call in calls.values()}) == len(calls)
-        merge = self.driver.merge if are_distinct else BLOCKING.merge
         sources = [self._steps(index, plans.get(index), failures) for index in calls]
+        steps = sources[0] if len(sources) == 1 else self._merged(sources)
         try:
-            async with aclosing(merge(sources)) as steps:
+            async with aclosing(steps):
                 async for step in steps:
                     yield step
         finally:
@@ -99,30 +97,35 @@ class Runner:
         if failures:
             raise _most_urgent(failures)
 
-    def _called_tools(self) -> dict[int, Runnable]:
-        names = {index: call_name(call) for index, call in self.ledger.calls.items()}
-        return {index: self.tools[name] for index, name in names.items() if name in self.tools}
+    def _merged(self, sources: list[_Steps]) -> _Steps:
+        # Outside a store, results under one id pair with their calls by order alone.
+        ids = [call["id"] for call in self.ledger.calls.values()]
+        are_distinct = len(set(ids)) == len(ids)
+        return self.driver.merge(sources) if are_distinct else BLOCKING.merge(sources)
 
-    def _require_fitting_driver(self) -> None:
-        if self.driver.is_async:
-            return
-        for tool in self._called_tools().values():
-            if tool.needs_event_loop:
+    async def _look_ahead(self) -> dict[int, _Plan]:
+        """Refuse a reply that cannot be answered here, before any of its calls runs.
+
+        Return the plans that had to be made to find that out.
+        """
+        may_wait = {}
+        for index, call in self.ledger.calls.items():
+            tool = self.tools.get(call_name(call))
+            if tool is None:
+                continue
+            if tool.needs_event_loop and not self.driver.is_async:
                 raise UsageError(f"{tool.name} is async: use arun or arun_tools.")
-
-    async def _plans_without_waiting(self) -> dict[int, _Plan]:
-        """Find out before anything runs whether a call would have to wait."""
+            if tool.may_wait and not self.ledger.can_wait:
+                may_wait[index] = tool
         plans = {}
-        for index, tool in self._called_tools().items():
-            if tool.may_wait:
-                plans[index] = await self._plan(index)
-                if isinstance(plans[index], _Wait):
-                    raise tool.cannot_wait()
+        for index, tool in may_wait.items():
+            plans[index] = await self._plan(index)
+            if isinstance(plans[index], _Wait):
+                raise tool.cannot_wait()
         return plans
 
-    async def _steps(
-        self, index: int, plan: _Plan | None, failures: list[Exception]
-    ) -> AsyncGenerator[Progress, None]:
+    async def _steps(self, index: int, plan: _Plan | None, failures: list[Exception]) -> _Steps:
+        """Take one call from its plan to its result."""
         call = self.ledger.calls[index]
         try:
             plan = plan or await self._plan(index)
@@ -131,7 +134,8 @@ class Runner:
                     yield Progress(index, call, waiting=plan.call)
                 return
             yield Progress(index, call)
-            if result := await self._carry_out(index, plan):
+            result = await self._carry_out(index, plan)
+            if result is not None:
                 yield Progress(index, call, result)
         except Exception as error:
             if not self.driver.is_async:
@@ -191,12 +195,14 @@ class Runner:
         return await tool.waits_for(self.driver, shown, self.context)
 
     async def _through(self, hook: Hook, driver: Driver, tool: Runnable, value: object) -> object:
+        """Pass a value through a hook, which returns None to leave it as it is."""
         changed: object = await driver.call(
             partial(hook, tool.name, value, self.context), blocks=False
         )
         return value if changed is None else changed
 
     async def _run(self, job: _Job, driver: Driver) -> Result | None:
+        """Claim a call, run it and keep its result. Return None if it is not ours to start."""
         has_started = False
         try:
             claim = partial(self.ledger.claim, job.position)
@@ -210,9 +216,11 @@ class Runner:
             return None
         if self.after is None:
             return await self._conclude(job, driver, outcome)
+        # The tool has run, so a cancellation while the hook is awaited must not lose its result.
         return await driver.shield(self._conclude(job, driver, outcome))
 
     async def _outcome(self, job: _Job, driver: Driver) -> object:
+        """Return what the tool returned, or the `Result` of its failure."""
         try:
             return await job.tool.invoke(driver, job.invocation)
         except Exception as error:
