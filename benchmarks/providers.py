@@ -7,6 +7,7 @@ Chat dicts. We also validate, copy and repair the thread on each call, which nei
 import base64
 import copy
 import json
+import logging
 import random
 from functools import partial
 
@@ -27,6 +28,9 @@ from benchmarks import data
 from benchmarks.harness import Job
 from chatspec import providers
 from chatspec.providers._names import NAMES, by_name
+
+# It warns on every call about one recorded history, and would be charged for the printing.
+logging.getLogger("langchain_google_genai").setLevel(logging.ERROR)
 
 CLAUDE = ChatAnthropic(model="claude-sonnet-4-5", api_key="unused")
 GPT = ChatOpenAI(model="gpt-5", api_key="unused")
