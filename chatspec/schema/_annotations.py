@@ -23,9 +23,9 @@ from pydantic_core import CoreSchema, core_schema
 from typing_extensions import is_typeddict
 
 from chatspec.errors import SchemaError
+from chatspec.schema._injected import InjectedFound
 from chatspec.schema._metadata import (
     SCALARS,
-    InjectedFound,
     absorb,
     as_field,
     evaluate,

@@ -15,7 +15,8 @@ from chatspec._core.json_data import Json, copy_json
 from chatspec.errors import SchemaError
 from chatspec.schema._class_docs import class_doc
 from chatspec.schema._docstrings import tidy_text
-from chatspec.schema._metadata import UNSUPPORTED, text_in
+from chatspec.schema._injected import UNSUPPORTED
+from chatspec.schema._metadata import text_in
 from chatspec.schema._signature import Signature
 from chatspec.schema._walk import Place, Walker, resolve
 

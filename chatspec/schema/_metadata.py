@@ -1,57 +1,22 @@
-"""What surrounds a parameter's type: quotes, qualifiers, `Annotated`, `Field` and `Injected`."""
+"""What surrounds a parameter's type: quotes, qualifiers, `Annotated` and `Field`."""
 
 from __future__ import annotations
 
 import dataclasses
-import re
 import typing
 from collections.abc import Callable
-from typing import (
-    TYPE_CHECKING,
-    Annotated,
-    ForwardRef,
-    TypeAlias,
-    TypeGuard,
-    TypeVar,
-    cast,
-    get_args,
-    get_origin,
-)
+from typing import TYPE_CHECKING, Annotated, ForwardRef, TypeGuard, cast, get_args, get_origin
 
 import typing_extensions
-from pydantic_core import CoreSchema, PydanticUndefined
+from pydantic_core import PydanticUndefined
 
 from chatspec.errors import SchemaError
-from chatspec.schema._call_info import CallInfo
+from chatspec.schema._injected import INJECTED, InjectedFound
 from chatspec.schema._scope import Scope, text_of
 from chatspec.schema._signature import Parameter
 
 if TYPE_CHECKING:
-    from pydantic import GetCoreSchemaHandler
     from pydantic.fields import FieldInfo
-
-
-class _InjectedMark:
-    def __repr__(self) -> str:
-        return "chatspec.Injected"
-
-    def __get_pydantic_core_schema__(
-        self, source: object, handler: GetCoreSchemaHandler
-    ) -> CoreSchema:
-        return handler(source)
-
-    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: object) -> dict[str, str]:
-        """Reached only in a Pydantic model's field, which must not be shown to the model either."""
-        return {UNSUPPORTED: "An Injected field"}
-
-
-_T = TypeVar("_T")
-INJECTED = _InjectedMark()
-UNSUPPORTED = "x-chatspec-unsupported"
-"""The keyword that marks a type with no JSON form, until the walk reports it."""
-
-Injected: TypeAlias = Annotated[_T, INJECTED]
-"""Marks a parameter that receives `context`, or its `CallInfo`. The model cannot see or set it."""
 
 
 def spellings(*names: str) -> tuple[object, ...]:
@@ -64,16 +29,6 @@ SCALARS = (str, int, float, bool, type(None))
 _REQUIRED, _NOT_REQUIRED = spellings("Required"), spellings("NotRequired")
 _QUALIFIERS = spellings("Required", "NotRequired", "ReadOnly", "Final")
 _FIELD_EXTRAS = ("examples", "json_schema_extra", "discriminator")
-
-
-class InjectedFound(Exception):
-    """Ends the reading of a parameter's type, which need not even resolve. Users never see it."""
-
-    def __init__(self, hint: object) -> None:
-        if isinstance(hint, (str, ForwardRef)):
-            self.takes_call = re.search(r"\bCallInfo\b", text_of(hint)) is not None
-        else:
-            self.takes_call = hint is CallInfo or CallInfo in get_args(hint)
 
 
 def evaluate(hint: object, scope: Scope) -> object:

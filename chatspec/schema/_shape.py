@@ -18,9 +18,9 @@ from pydantic_core import ValidationError
 from chatspec._core.json_data import Json, describe
 from chatspec.errors import SchemaError, ToolCallError
 from chatspec.schema._annotations import Definition, Rewriter
-from chatspec.schema._call_info import CallInfo
 from chatspec.schema._engine import arguments_adapter, signature_schema, type_schema
 from chatspec.schema._generator import UnreadableType
+from chatspec.schema._injected import CallInfo
 from chatspec.schema._scope import Scope
 from chatspec.schema._signature import Parameter, Signature
 from chatspec.schema._validator import Validator, is_open, summarise

@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 from typing_extensions import Format, get_annotations, is_typeddict
 
 from chatspec.errors import SchemaError
-from chatspec.schema._call_info import CallInfo
 from chatspec.schema._class_docs import class_doc
 from chatspec.schema._docstrings import Doc, parse_docstring
+from chatspec.schema._injected import CallInfo
 from chatspec.schema._scope import Scope, TypeArguments
 from chatspec.schema._unwrap import Unwrapped, unwrap
 

@@ -18,7 +18,7 @@ from chatspec._core.chat import ChatCall, ChatMessage
 from chatspec._core.content import calls_of
 from chatspec._core.ids import call_key, index_of, reply_id_of
 from chatspec.schema import CallInfo
-from chatspec.schema._call_info import WaitsFor
+from chatspec.schema._injected import WaitsFor
 from chatspec.schema._validator import parse_arguments
 from chatspec.state._entries import (
     APPROVAL,

@@ -8,7 +8,7 @@ from chatspec._core.chat import ChatCall
 from chatspec._core.content import result_for
 from chatspec._core.ids import index_of
 from chatspec.errors import ConflictError, ToolError, UsageError
-from chatspec.schema._call_info import WaitsFor
+from chatspec.schema._injected import WaitsFor
 from chatspec.state._calls import last_reply
 from chatspec.state._entries import APPROVAL, note_entry, result_entry, with_meta
 from chatspec.state._log import SHORT_TAIL, Log, Tail, steadily

@@ -12,7 +12,7 @@ from chatspec._core.drivers import Driver
 from chatspec._core.ids import new_id
 from chatspec.errors import ToolError, UsageError
 from chatspec.schema import CallInfo
-from chatspec.schema._call_info import WaitsFor
+from chatspec.schema._injected import WaitsFor
 from chatspec.tools._arguments import ArgumentReader, Binder
 from chatspec.types import Usage
 

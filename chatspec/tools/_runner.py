@@ -22,7 +22,7 @@ from chatspec._core.json_data import copy_of
 from chatspec._core.replies import no_usage
 from chatspec.errors import StoreError, ToolCallError, ToolError, UsageError
 from chatspec.schema import CallInfo
-from chatspec.schema._call_info import WaitsFor
+from chatspec.schema._injected import WaitsFor
 from chatspec.tools._ledger import Ledger, Result, failure
 from chatspec.tools._results import to_content
 from chatspec.tools._runnable import Invocation, Runnable
