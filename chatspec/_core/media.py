@@ -26,6 +26,7 @@ _SIGNATURES = {
     "audio/mpeg": rb"ID3(?:[\x02-\x04]|\Z)|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
     "application/pdf": rb"%PDF-",
 }
+_SIGNATURE_PATTERNS = {kind: re.compile(start, re.DOTALL) for kind, start in _SIGNATURES.items()}
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|data:", re.IGNORECASE)
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*;base64,", re.IGNORECASE)
 
@@ -45,8 +46,8 @@ def media_body(part: ChatPart) -> MediaBody:
 
 def sniff(start: bytes | bytearray) -> str | None:
     """Return the media type that the first bytes of some data show."""
-    for media_type, signature in _SIGNATURES.items():
-        if re.match(signature, start, re.DOTALL):
+    for media_type, signature in _SIGNATURE_PATTERNS.items():
+        if signature.match(start):
             return media_type
     return None
 

@@ -33,6 +33,8 @@ FINISHED = frozenset(
 )
 """The finish reasons of Chat servers that mean a whole reply."""
 OUT_OF_TOKENS = frozenset(("length", "model_length"))
+PREFIX_BOUND_TYPES = ("thinking", "redacted_thinking")
+"""The types of block that are valid only after the very prefix that they were written for."""
 
 _REPLY_KEYS = {
     "stop_reason": "anthropic",
@@ -82,7 +84,7 @@ def is_reasoning_fragment(block: Json) -> bool:
 
 def needs_its_prefix(block: Json) -> bool:
     """Tell a block that is valid only after the very prefix that it was written for."""
-    return block.get("type") in ("thinking", "redacted_thinking")
+    return block.get("type") in PREFIX_BOUND_TYPES
 
 
 def earlier_block_id(block: Json) -> object:

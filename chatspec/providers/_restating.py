@@ -41,7 +41,7 @@ def can_stand_alone(message: ChatMessage, index: int, target: Target, is_first: 
 def with_listed_images(message: ChatMessage, index: int, target: Target) -> ChatMessage:
     """Move a message's `images` into its content."""
     try:
-        return with_images_as_parts(message)
+        return cast(ChatMessage, with_images_as_parts(cast(Json, message)))
     except MessageError:
         target.lose("images that are neither URLs nor base64", index, "images")
         return _without_images(message)

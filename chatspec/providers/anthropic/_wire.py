@@ -7,8 +7,9 @@ from typing import Literal, TypeVar, cast
 from typing_extensions import Required, TypedDict
 
 from chatspec._core.json_data import Json
+from chatspec._core.native import PREFIX_BOUND_TYPES
 
-THINKING = ("thinking", "redacted_thinking")
+THINKING = PREFIX_BOUND_TYPES
 
 
 class Cacheable(TypedDict, total=False):
