@@ -1,11 +1,19 @@
+import copy
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import chatspec
 from chatspec import StreamAccumulator, StreamError, accumulate
-from chatspec.providers import Events, Format, anthropic, chat
+from chatspec.providers import Events, Format, anthropic, bedrock, chat, responses
+from chatspec.providers.anthropic._events import AnthropicEvents
+from chatspec.providers.bedrock._events import BedrockEvents
+from chatspec.providers.responses._events import ResponsesEvents
 from tests.build import call, calling, chunk
+from tests.providers import samples
 
 
 class ToyEvents(Events):
@@ -93,3 +101,29 @@ def test_a_progress_count_does_not_go_back_in_the_signed_block():
     state = chatspec.State(["Hi", accumulate(anthropic.to_chunks(events)), "Go on."])
     block = state.to_request("anthropic")["messages"][1]["content"][0]
     assert block == {"type": "thinking", "thinking": "Hm", "signature": "s"}
+
+
+READ_IN_PLACE = {
+    "anthropic": (anthropic, AnthropicEvents),
+    "responses": (responses, ResponsesEvents),
+    "bedrock": (bedrock, BedrockEvents),
+}
+
+
+def chunks_or_error(module, events):
+    try:
+        return list(module.to_chunks(events))
+    except StreamError as error:
+        return str(error)
+
+
+@given(st.sampled_from(sorted(READ_IN_PLACE)), st.sets(st.integers(0, 60), max_size=4))
+def test_events_read_in_place_give_what_copies_give_and_are_left_alone(name, lost):
+    module, reader = READ_IN_PLACE[name]
+    whole = samples.EVENTS[name](samples.REPLIES[name]())
+    events = [event for position, event in enumerate(whole) if position not in lost]
+    untouched = copy.deepcopy(events)
+    with patch.object(reader, "to_data", Events.to_data):
+        from_copies = chunks_or_error(module, events)
+    assert chunks_or_error(module, events) == from_copies
+    assert events == untouched
