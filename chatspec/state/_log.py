@@ -36,6 +36,7 @@ from chatspec.state._store import (
     Span,
     Store,
     count_messages,
+    join_messages,
 )
 
 T = TypeVar("T")
@@ -296,8 +297,7 @@ class Tail:
         unread, self._unread = self._unread, {}  # Each may be handed out only once.
         if unread and all(entry.id in unread for entry in entries):
             return [unread[entry.id] for entry in entries]
-        texts = [entry.message for entry in entries if entry.message is not None]
-        messages = _parsed(",".join(texts), len(texts))
+        messages = _parsed(join_messages(entries), count_messages(entries))
         if messages is not None:
             return messages
         return [self.message(entry) for entry in entries if entry.message is not None]
@@ -314,10 +314,10 @@ class Tail:
             raise self.log.corrupt(place, str(error)) from None
 
 
-def _parsed(joined: str, count: int) -> list[ChatMessage] | None:
+def _parsed(joined: bytes, count: int) -> list[ChatMessage] | None:
     """Parse many messages at once. None means that one of them is corrupt."""
     try:
-        messages = pack_parsed(decode(f"[{joined}]"))
+        messages = pack_parsed(decode(b"[%b]" % joined))
     except MessageError:
         return None
     return messages if len(messages) == count else None

@@ -17,6 +17,7 @@ from chatspec.state._store import (
     Store,
     check_listing,
     count_messages,
+    join_messages,
 )
 
 
@@ -68,8 +69,7 @@ class MemoryStore(Store):
     def _read_joined(self, thread_id: str) -> Joined:
         with self._lock:
             log = self._logs.get(thread_id) or _Log()
-            texts = [entry.message for entry in log.entries if entry.message is not None]
-            return Joined(log.settings, log.length, ",".join(texts))
+            return Joined(log.settings, log.length, join_messages(log.entries))
 
     def write(self, thread_id: str, change: Change) -> str | None:
         entries, expect, keep, settings, _ = change

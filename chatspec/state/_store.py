@@ -52,7 +52,8 @@ class Joined(NamedTuple):
 
     settings: str | None
     length: int
-    text: str
+    text: bytes
+    """In UTF-8. One curly quote would widen all of a `str`, and parsing would narrow it again."""
 
 
 class Change(NamedTuple):
@@ -129,3 +130,8 @@ def count_messages(entries: Sequence[Entry]) -> int:
         if entry.message is not None:
             count += 1
     return count
+
+
+def join_messages(entries: Sequence[Entry]) -> bytes:
+    """Return the entries' messages as `Joined` holds them."""
+    return b",".join([entry.message.encode() for entry in entries if entry.message is not None])

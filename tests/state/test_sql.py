@@ -352,3 +352,14 @@ def test_a_locked_database_is_told_by_its_code_or_else_by_sqlites_own_text(tmp_p
     without_code = sqlite3.OperationalError(*locked.value.args)  # As on Python 3.10.
     errors = locked.value, without_code, misspelt.value
     assert [BUSY.matches(error) for error in errors] == [True, True, False]
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16le", "UTF-16be"])
+def test_text_in_any_script_is_read_from_a_database_in_any_encoding(encoding):
+    texts = ["it’s", "订单 🚚", "cut \ud83d", "NUL \0"]
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.execute(f"PRAGMA encoding = '{encoding}'")
+        state = State(store=SQLStore(connection), system="S")
+        assert len(state.messages) == 1
+        state.add_messages(texts)
+        assert [one["content"] for one in state.messages[1:]] == texts

@@ -69,7 +69,8 @@ class SQLite:
         key_type="INTEGER PRIMARY KEY",
         name_type="TEXT",
         find_schema="SELECT 1 FROM sqlite_master WHERE name = 'chatspec_schema'",
-        join_messages="group_concat(message, ',')",
+        # A UTF-16 database gives bytes that do not parse, and is then read row by row.
+        join_messages="CAST(group_concat(message, ',') AS BLOB)",
     )
 
     def __init__(self, connection: sqlite3.Connection) -> None:

@@ -156,7 +156,10 @@ class SQLStore(Store):
         database = self._prepare()
         sql = _READ_JOINED.format(join=database.dialect.join_messages)
         rows = database.select(Statement(sql, (thread_id, thread_id)))
-        return Joined(*rows[0]) if rows else Joined(None, 0, "")
+        if not rows:
+            return Joined(None, 0, b"")
+        [(settings, length, text)] = rows
+        return Joined(settings, length, text.encode() if isinstance(text, str) else text)
 
     def write(self, thread_id: str, change: Change) -> str | None:
         database, version = self._prepare(), new_id()
