@@ -11,8 +11,8 @@ answers the first open call with its `tool_call_id`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeVar
 
 from chatspec._core.chat import ChatCall, ChatMessage
 from chatspec._core.content import calls_of
@@ -35,6 +35,8 @@ from chatspec.state._entries import (
 from chatspec.state._log import Mark, Tail
 from chatspec.state._store import UNBOUNDED, Entry
 from chatspec.tools._withheld import withheld_calls
+
+K = TypeVar("K")
 
 
 class Claims:
@@ -152,6 +154,14 @@ def withheld_in(entry: Entry, reply: ChatMessage) -> dict[int, str]:
     return reasons
 
 
+def paired_by_id(result: ChatMessage, unanswered: Mapping[K, ChatCall]) -> K | None:
+    """Return the call that a result answers if its entry names none: the first with its id."""
+    for place, call in unanswered.items():
+        if call["id"] == result.get("tool_call_id"):
+            return place
+    return None
+
+
 class Reply:
     """A stored reply, and what has become of its calls since."""
 
@@ -186,13 +196,9 @@ class Reply:
         elif closes_calls(entry):
             self.is_closed = True
         elif entry.kind == RESULT and not self.is_closed:
-            self._answer_by_id(self._tail.message(entry).get("tool_call_id"))
-
-    def _answer_by_id(self, call_id: object) -> None:
-        for index, call in self._unanswered.items():
-            if call["id"] == call_id:
+            index = paired_by_id(self._tail.message(entry), self._unanswered)
+            if index is not None:
                 del self._unanswered[index]
-                return
 
     def key(self, index: int) -> str:
         return call_key(self.mark.id, index)

@@ -15,7 +15,7 @@ from chatspec._core.content import call_name, calls_of, parts_of, reasoning_of, 
 from chatspec._core.ids import call_key
 from chatspec.providers._media import media_in
 from chatspec.state import State
-from chatspec.state._calls import Pause, Pauses, closes_calls
+from chatspec.state._calls import Pause, Pauses, closes_calls, paired_by_id
 from chatspec.state._entries import REPLIES, RESULT, USER, meta_of
 from chatspec.state._log import Tail
 from chatspec.state._state import thread_of
@@ -74,11 +74,8 @@ class _History:
             yield self._tool_parts[key]
 
     def _add_result(self, entry: Entry, result: ChatMessage) -> None:
-        same_id = (
-            k for k, call in self._unanswered.items() if call["id"] == result["tool_call_id"]
-        )
-        key = entry.call or next(same_id, "")
-        if key not in self._tool_parts:
+        key = entry.call or paired_by_id(result, self._unanswered)
+        if key is None or key not in self._tool_parts:
             return
         self._unanswered.pop(key, None)
         part, meta = self._tool_parts[key], meta_of(entry)
