@@ -18,7 +18,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple, TypeAlias, cast
 
 from chatspec._core.chat import ChatMessage
-from chatspec._core.json_data import copy_of
+from chatspec._core.json_data import copy_again
 from chatspec._core.usual import copy_usual, is_usual
 from chatspec.state._entries import ASIDES, REPLIES
 from chatspec.state._log import Tail
@@ -105,7 +105,7 @@ class SettledStart:
 def _copier_for(message: ChatMessage) -> _Copier:
     for value in message.values():
         if type(value) is list or type(value) is dict:
-            return copy_usual if is_usual(message) else copy_of
+            return copy_usual if is_usual(message) else copy_again
     return _copy_flat
 
 
