@@ -10,6 +10,8 @@ from chatspec._core.provider_data import data_of
 from chatspec.errors import MessageError
 
 SYSTEM_ROLES = ("system", "developer")
+SAID_BESIDE_CONTENT = ("refusal", "audio", "function_call", "images")
+"""The keys by which a reply with no content or calls may still say something."""
 
 
 def opens_turn(message: ChatMessage) -> bool:

@@ -9,7 +9,7 @@ from typing import cast
 
 from chatspec._core.blocks import holds_compaction
 from chatspec._core.chat import ChatMessage, ChatPart
-from chatspec._core.content import parts_of, text_of
+from chatspec._core.content import SAID_BESIDE_CONTENT, parts_of, text_of
 from chatspec._core.json_data import Json
 from chatspec._core.packing import pack
 from chatspec._core.provider_data import data_of
@@ -21,7 +21,6 @@ from chatspec.providers._rules import Target
 from chatspec.thread._repair import review
 
 _SYSTEM_MARK = "[SYSTEM]: "
-_SAID_BESIDE_CONTENT = ("refusal", "audio", "function_call", "images")
 
 
 def can_stand_alone(message: ChatMessage, index: int, target: Target, is_first: bool) -> bool:
@@ -89,7 +88,7 @@ def says_anything_else(reply: ChatMessage, target: Target) -> bool:
     """Tell whether a reply with no content or calls has something that the target could be sent."""
     if "layout" in target.own(reply):
         return True
-    return not all(is_blank(reply.get(key)) for key in _SAID_BESIDE_CONTENT)
+    return not all(is_blank(reply.get(key)) for key in SAID_BESIDE_CONTENT)
 
 
 def as_marked_user(system: ChatMessage) -> ChatMessage | None:

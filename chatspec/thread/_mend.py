@@ -10,7 +10,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from chatspec._core.blocks import native_blocks
 from chatspec._core.chat import ChatCall, ChatMessage
-from chatspec._core.content import parse_object
+from chatspec._core.content import SAID_BESIDE_CONTENT, parse_object
 from chatspec._core.json_data import encode
 from chatspec._core.replies import is_blank
 from chatspec.schema._slips import read_object
@@ -20,7 +20,6 @@ Report: TypeAlias = Callable[[str, str, str], None]
 
 _ILLEGAL_IN_NAME = re.compile(r"[\s<>|/\\]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_OTHER_WAYS_TO_SPEAK = ("refusal", "audio", "function_call", "images")
 _MANY_SMALL_VALUES = frozenset(("tool_calls", "provider_data"))  # Faster to encode than to walk.
 
 
@@ -58,7 +57,7 @@ def _is_empty(message: ChatMessage) -> bool:
         return message["content"] == []
     if list(native_blocks(message)):
         return False
-    return all(is_blank(message.get(key)) for key in _OTHER_WAYS_TO_SPEAK)
+    return all(is_blank(message.get(key)) for key in SAID_BESIDE_CONTENT)
 
 
 def _mend_name(message: ChatMessage, report: Report) -> ChatMessage:

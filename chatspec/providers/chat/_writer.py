@@ -10,7 +10,14 @@ from functools import partial
 from typing import cast
 
 from chatspec._core.chat import ChatCall, ChatMessage, ChatPart
-from chatspec._core.content import call_name, call_text, parts_of, refusal_of, text_of
+from chatspec._core.content import (
+    SAID_BESIDE_CONTENT,
+    call_name,
+    call_text,
+    parts_of,
+    refusal_of,
+    text_of,
+)
 from chatspec._core.json_data import Json, strip_call_artefacts
 from chatspec._core.replies import is_blank
 from chatspec._core.shape import CALL_TEXT_KEY
@@ -23,9 +30,10 @@ from chatspec.providers.chat._tools import write_choice, write_format, write_too
 
 PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"  # What Gemini asks for on foreign calls.
 
-_ALWAYS_SENT = ("role", "content")
+_ALWAYS_SENT = frozenset(("role", "content"))
+_ALWAYS_SENT_IN_A_RESULT = _ALWAYS_SENT | {"tool_call_id"}
+_DROPPED_WHEN_BLANK = frozenset(("refusal", "audio", "function_call"))
 _NEVER_SENT = frozenset(("provider_data", "annotations", "parsed", "executed_tools", "channel"))
-_SAID_IN = ("content", "tool_calls", "refusal", "audio", "function_call", "images")
 _NO_CONTENT = {"assistant": None, "tool": ""}
 _CALL_KEYS = {kind: frozenset(("id", "type", kind)) for kind in CALL_TEXT_KEY}
 _BODY_KEYS = {kind: frozenset(("name", text_key)) for kind, text_key in CALL_TEXT_KEY.items()}
@@ -54,7 +62,7 @@ class _Writer:
         for turn in (*self._request.system, *self._request.turns):
             message = turn.message
             self._clean(turn)
-            if turn.role == "assistant" and not any(map(message.get, _SAID_IN)):
+            if turn.role == "assistant" and not _says_something(message):
                 continue
             if turn.joins_previous and written and _may_join(written[-1], message):
                 written[-1] = _joined(written[-1], message)
@@ -75,8 +83,11 @@ class _Writer:
             message["role"] = "system"
         if type(message.get("content")) is list:
             message["content"] = self._content(turn)
+        always_sent = _ALWAYS_SENT_IN_A_RESULT if turn.role == "tool" else _ALWAYS_SENT
+        if always_sent.issuperset(message):
+            return
         for key in tuple(message):
-            if key not in _ALWAYS_SENT and not self._is_sent(key, message):
+            if key not in always_sent and not self._is_sent(key, message):
                 del cast(Json, message)[key]
 
     def _is_sent(self, key: str, message: ChatMessage) -> bool:
@@ -95,12 +106,8 @@ class _Writer:
         calls = reply.get("tool_calls")
         if calls:
             self._restate_calls(reply, calls)
-        for key in ("refusal", "audio", "function_call"):
-            if key in reply and is_blank(reply[key]):
-                del reply[key]
-        audio = reply.get("audio")
-        if audio:
-            reply["audio"] = {"id": audio.get("id")}
+        if not _DROPPED_WHEN_BLANK.isdisjoint(reply):
+            _drop_placeholders(reply)
         if not self._takes_refusals:
             refusal = refusal_of(reply)
             if refusal:
@@ -137,6 +144,22 @@ class _Writer:
         if self._server.flat_text and all(part["type"] == "text" for part in parts):
             return "\n\n".join(part["text"] for part in parts)
         return parts
+
+
+def _drop_placeholders(reply: ChatMessage) -> None:
+    """Drop what is blank, and all of a spoken reply but the id that the server finds it by."""
+    for key in ("refusal", "audio", "function_call"):
+        if key in reply and is_blank(reply[key]):
+            del reply[key]
+    audio = reply.get("audio")
+    if audio:
+        reply["audio"] = {"id": audio.get("id")}
+
+
+def _says_something(reply: ChatMessage) -> bool:
+    if reply.get("content") or reply.get("tool_calls"):
+        return True
+    return any(map(reply.get, SAID_BESIDE_CONTENT))
 
 
 def _set(holder: ChatMessage | ChatCall, key: str, value: object) -> None:
