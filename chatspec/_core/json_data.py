@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from math import isfinite
@@ -18,6 +19,7 @@ Json: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 100
 _MAX_INT_BITS = 14_000  # Python refuses to read an integer of over 4,300 digits.
+_LAST_COMMA = re.compile(r",\s*[\]}]")
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, or circular."
 
 
@@ -173,16 +175,40 @@ def _decode_leniently(text: str | bytes) -> Any:
     try:
         return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except json.JSONDecodeError as error:
-        reason = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
-        if error.msg == "Extra data":
-            reason += " A file with one value on each line must end in .jsonl."
-        raise MessageError(reason if error.doc.strip() else "empty.", line=error.lineno) from None
+        raise MessageError(_fault_in(error), line=error.lineno) from None
     except UnicodeDecodeError as error:
         raise not_utf8(error.object.count(b"\n", 0, error.start) + 1) from None
     except RecursionError:
         raise MessageError(_TOO_DEEP) from None
     except (ValueError, TypeError) as error:
         raise MessageError(f"not valid JSON: {error}") from None
+
+
+def _fault_in(error: json.JSONDecodeError) -> str:
+    """Say what is wrong, with the cause if it is one that people often make."""
+    if not error.doc.strip():
+        return "empty."
+    fault = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
+    before = error.doc[: error.pos].rstrip()
+    after = error.doc[error.pos :]
+    if after.startswith("```"):
+        return f"{fault} Remove the Markdown fence."
+    if after.startswith(("//", "/*", "#")):
+        return f"{fault} JSON has no comments."
+    # Some Pythons point at the comma, and others at the bracket.
+    if _LAST_COMMA.match(before[-1:] + after) or _LAST_COMMA.match(after):
+        return f"{fault} Remove the comma before the closing bracket."
+    if before.endswith(("}", "]")) and _is_json(before):
+        return f"{fault} A file with one value on each line must end in .jsonl."
+    return fault
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def not_utf8(line: int) -> MessageError:

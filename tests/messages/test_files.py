@@ -118,3 +118,21 @@ def test_a_string_is_never_opened_and_unknown_bytes_are_not_guessed(tmp_path):
             make(str(path))
         with pytest.raises(MessageError, match="cannot tell"):
             make(b"???")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('```json\n[{"role": "user", "content": "Hi"}]\n```', "Markdown fence"),
+        ('// saved\n[{"role": "user", "content": "Hi"}]', "no comments"),
+        ('[{"role": "user", "content": "Hi"},\n]', "Remove the comma"),
+        ('[{"role": "user", "content": "Hi", }]', "Remove the comma"),
+        ('{"role": "user", "content": "a"}\n{"role": "user", "content": "b"}', "end in .jsonl"),
+        ('[{"role": "user", "content": "a"}\n{"role": "user", "content": "b"}]', r"column 1\.$"),
+    ],
+)
+def test_a_common_slip_in_a_json_file_is_named(tmp_path, text, cause):
+    path = tmp_path / "history.json"
+    path.write_text(text)
+    with pytest.raises(MessageError, match=cause):
+        read_messages(path)
