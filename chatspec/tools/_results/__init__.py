@@ -18,7 +18,7 @@ from chatspec._core.chat import ChatPart
 from chatspec._core.content import parts_of
 from chatspec._core.json_data import encode
 from chatspec._core.packing import pack
-from chatspec.tools._results.plain import dump, is_builtin_data, is_flat_data
+from chatspec.tools._results.plain import is_builtin_data
 from chatspec.tools._results.walk import to_data
 
 
@@ -38,8 +38,6 @@ def to_content(result: object) -> str | list[ChatPart]:
     try:
         if is_builtin_data(result):
             return to_json(result, bytes_mode="base64", inf_nan_mode="strings").decode()
-        if is_flat_data(result):
-            return _write(dump(result))
     except Exception:  # Such as a cycle, which the walk mends in place.
         pass
     return _write(to_data(result))
