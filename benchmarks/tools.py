@@ -35,7 +35,11 @@ def search_{n}(query: str, limit: int = {n}, tags: list[str] | None = None, extr
 START = '''
 {imports}
 def search(query: str, limit: int = 5):
-    """Search the catalogue."""
+    """Search the catalogue.
+
+    Args:
+        query: What to look for.
+    """
 {convert}(search)
 '''
 serial = count()
@@ -106,7 +110,7 @@ async def anested(account: int, invoice: Invoice, origin: Point):
     return account
 
 
-def call_job(name, function, arguments, headline=False):
+def call_job(name, function, arguments):
     text, ours = json.dumps(arguments), chatspec.Tool(function)
     schema = pydantic_ai.Tool(function).function_schema
     claude, chain = anthropic.beta_tool(function), StructuredTool.from_function(function)
@@ -123,21 +127,57 @@ def call_job(name, function, arguments, headline=False):
         "langchain": lambda: chain.invoke(json.loads(text)),
     }
     floor = ("pydantic", lambda: function(**schema.validator.validate_json(text)))
-    return Job(name, lambda: ours.call(text), peers, floor, headline=headline)
+    return Job(name, lambda: ours.call(text), peers, floor)
+
+
+def converters(strict):
+    """All but langchain build a validator too, which chatspec leaves to the first call."""
+    peers = {
+        "openai-agents": lambda function: agents.function_tool(function, strict_mode=strict),
+        "langchain": lambda function: convert_to_openai_tool(function, strict=strict or None),
+    }
+    if not strict:  # These two restate a schema for strict mode only as they send it.
+        peers["pydantic-ai"] = lambda function: pydantic_ai.Tool(function).tool_def
+        peers["anthropic"] = lambda function: anthropic.beta_tool(function).to_dict()
+    return peers
+
+
+def first_call_job():
+    text = '{"query": "rope"}'
+
+    def ours(function):
+        made = chatspec.Tool(function)
+        return made.definition, made.call(text)
+
+    def with_pydantic_ai(function):
+        made = pydantic_ai.Tool(function)
+        return made.tool_def, function(**made.function_schema.validator.validate_json(text))
+
+    def with_anthropic(function):
+        made = anthropic.beta_tool(function)
+        return made.to_dict(), made.call(json.loads(text))
+
+    peers = {"pydantic-ai": with_pydantic_ai, "anthropic": with_anthropic}
+    return Job("Make a new tool and call it once", ours, peers, fresh=new_function)
 
 
 def jobs():
-    converters = {
-        "pydantic-ai": lambda function: pydantic_ai.Tool(function).tool_def,
-        "openai-agents": agents.function_tool,
-        "langchain": convert_to_openai_tool,
-        "anthropic": lambda function: anthropic.beta_tool(function).to_dict(),
-    }
     convert = chatspec.convert_to_tool
     yield Job(
-        "Convert a new function", convert, converters, target=8, fresh=new_function, headline=True
+        "Convert a new function (most peers build a validator too)",
+        convert,
+        converters(strict=False),
+        target=4,
+        fresh=new_function,
+        headline=True,
     )
-    yield Job("The same, strict", lambda f: convert(f, strict=True), converters, fresh=new_function)
+    yield Job(
+        "The same, strict",
+        lambda function: convert(function, strict=True),
+        converters(strict=True),
+        fresh=new_function,
+    )
+    yield first_call_job()
     for name, extra in (
         ("a new Literal", 'Literal["a{n}", "b"]'),
         ("a new Enum", "Order"),
@@ -147,9 +187,8 @@ def jobs():
         yield Job(
             f"Convert a function with {name}",
             convert,
-            converters,
+            converters(strict=False),
             fresh=lambda extra=extra: new_function(extra),
-            headline="model" in name,
         )
     classes = {"openai": openai.pydantic_function_tool, "langchain": convert_to_openai_tool}
     floor = ("pydantic", lambda model: model.model_json_schema())
@@ -178,9 +217,17 @@ def jobs():
         headline=True,
     )
 
+    made = chatspec.Tool(nested)
+    as_text = json.dumps(made.definition)
+    yield Job("Tool.definition", lambda: made.definition, {}, ("json", lambda: json.loads(as_text)))
+
     invoice = {"customer": "Ada", "lines": [{"sku": f"S{n}", "quantity": n} for n in range(5)]}
-    yield call_job("Tool.call", flat, {"query": "rope", "limit": 3, "tags": ["a", "b"]}, True)
-    yield call_job("Tool.call, with a null", flat, {"query": "rope", "limit": 3, "tags": None})
+    yield call_job("Tool.call", flat, {"query": "rope", "limit": 3, "tags": ["a", "b"]})
+    yield call_job(
+        "Tool.call, with a null (only chatspec checks if it selects a default)",
+        flat,
+        {"query": "rope", "limit": 3, "tags": None},
+    )
     yield call_job(
         "Tool.call, nested", nested, {"account": 1, "invoice": invoice, "origin": {"x": 1, "y": 2}}
     )
@@ -201,7 +248,7 @@ def jobs():
     text, parser = json.dumps(invoice), PydanticOutputParser(pydantic_object=Invoice)
     output, adapter = agents.AgentOutputSchema(Invoice), TypeAdapter(Invoice)
     yield Job(
-        "parse_response",
+        "parse_response (only chatspec checks for unknown keys, NaN and defaults)",
         lambda: chatspec.parse_response(text, Invoice),
         {
             "langchain": lambda: parser.parse(text),
