@@ -90,6 +90,24 @@ def test_a_plain_list_notices_a_new_prompt_if_the_reply_knows_its_request():
         ) == [False]
 
 
+@pytest.mark.parametrize("has_system", [True, False])
+def test_a_body_written_by_hand_with_string_content_binds_its_reply(has_system):
+    body = {"messages": [{"role": "user", "content": "Weather?"}]}
+    if has_system:
+        body["system"] = "Be brief."
+    else:
+        use = {"type": "tool_use", "id": "a", "name": "weather", "input": {}}
+        answer = {"type": "tool_result", "tool_use_id": "a", "content": "Rain"}
+        body["messages"] += [
+            {"role": "assistant", "content": [use]},
+            {"role": "user", "content": [answer]},
+        ]
+    history = anthropic.from_request(body)["messages"]
+    history += [anthropic.from_response(samples.anthropic(), sent=body), result("toolu_1")]
+    assert thinks(anthropic.to_request(history))[-1]
+    assert not thinks(anthropic.to_request(history[1:]))[-1]
+
+
 def test_removing_an_earlier_turns_blocks_voids_later_thinking():
     add_turn(state := State())
     add_turn(state)

@@ -44,24 +44,35 @@ def _body_of(keywords: Json) -> Json:
 
 
 def _is_body(sent: Json) -> bool:
-    """Tell a request body from the keyword arguments of `to_request`. Both have `messages`."""
+    """Tell a request body from the keyword arguments of `to_request`. Both have `messages`.
+
+    Anything of Chat's shows that it is no body. So does a string as a turn's content, which we
+    never write, unless `system` or a `tool_result` shows a body that was written by hand.
+    """
     tools, messages = sent.get("tools") or [], sent["messages"]
     if type(tools) is not list or type(messages) is not list:
         return False
     if not all(type(tool) is dict and _CHAT_TOOL_KEYS.isdisjoint(tool) for tool in tools):
         return False
+    has_string_content = False
+    block_types = set()
     for position, message in enumerate(messages):
         if type(message) is not dict or "tool_calls" in message or "provider_data" in message:
             return False
         is_late_system = message["role"] == "system" and position > 0
         if is_late_system:
             continue
-        if message["role"] not in ("user", "assistant") or type(message.get("content")) is not list:
+        content = message.get("content")
+        if message["role"] not in ("user", "assistant") or type(content) not in (str, list):
             return False
+        if type(content) is str:
+            has_string_content = True
+            continue
         for block in message["content"]:
-            if block["type"] in _CHAT_PARTS:
+            if type(block) is not dict or block["type"] in _CHAT_PARTS:
                 return False
-    return True
+            block_types.add(block["type"])
+    return not has_string_content or "system" in sent or "tool_result" in block_types
 
 
 def _call(create: Callable[..., object], body: Json, params: Json) -> Callable[[], object]:
