@@ -207,6 +207,17 @@ def test_native_documents_and_files_get_distinct_names():
     assert names == ["a", "a (2)", "a (3)"]
 
 
+@pytest.mark.parametrize(
+    ("edited", "expected"),
+    [("[1]", {"json": [1]}), ("NaN", {"text": "NaN"}), ('1, "b": 2', {"text": '1, "b": 2'})],
+)
+def test_an_edited_json_block_goes_back_as_text_unless_it_is_still_json(edited, expected):
+    body = {"messages": [{"role": "user", "content": [{"json": {"a": 1}}]}]}
+    [message] = bedrock.from_request(body)["messages"]
+    message["content"][0]["text"] = edited
+    assert bedrock.to_request(message)["messages"][0]["content"] == [expected]
+
+
 def test_a_prefill_ends_in_no_whitespace_before_its_cache_point():
     marked = {"type": "text", "text": "It is ", "cache_control": {"type": "ephemeral"}}
     _, prefill = bedrock.to_request(["Go.", {"role": "assistant", "content": [marked]}])["messages"]

@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import cast
 
 from chatspec._core.blocks import native_blocks
 from chatspec._core.chat import ChatMessage, ChatPart
-from chatspec._core.content import parse_object
-from chatspec._core.json_data import decode
+from chatspec._core.json_data import decode_at
 from chatspec._core.layout import CallPiece, PartPiece
 from chatspec._core.provider_data import ProviderData, data_of
+from chatspec.errors import MessageError
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
@@ -242,9 +243,10 @@ class _Writer:
 
 
 def _text_block(text: str, own: ProviderData) -> _MarkedBlock:
-    # Text that came as a `json` block may have been edited. Wrapped, any JSON value is an object.
-    if own.get("object") and parse_object(f'{{"value":{text}}}') is not None:
-        return {"json": decode(text)}
+    """Text that came as a `json` block goes back as one, unless an edit has left it no JSON."""
+    if own.get("object"):
+        with suppress(MessageError):
+            return {"json": decode_at(text)}
     return {"text": text}
 
 
