@@ -6,11 +6,13 @@ the same API, so it goes back under those types with its other keys, and is not 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeVar, cast
 
+from chatspec._core.blocks import native_blocks
 from chatspec._core.chat import ChatCall, ChatPart
 from chatspec._core.json_data import Json, decode
+from chatspec.providers._walk import Turn
 
 Written = TypeVar("Written", bound=Mapping[str, object])
 
@@ -31,3 +33,26 @@ def arguments_of(call: ChatCall) -> Json:
 def words_of(part: ChatPart) -> str:
     """Return the words of a reply's text or refusal part."""
     return part["text"] if part["type"] == "text" else part["refusal"]
+
+
+def abandoned_calls(
+    turns: list[Turn],
+    calls_in: Callable[[list[Json]], set[str]],
+    results_in: Callable[[list[Json]], set[str]],
+) -> set[str]:
+    """Return the ids of the server-run calls that got no result, and that a user's turn has passed.
+
+    The two functions take a reply's native blocks, and return the ids that are called or answered.
+    """
+    abandoned: set[str] = set()
+    answered: set[str] = set()
+    is_passed = False
+    for turn in reversed(turns):
+        if turn.role == "user":
+            is_passed = True
+        elif turn.role == "assistant":
+            blocks = list(native_blocks(turn.message))
+            answered |= results_in(blocks)
+            if is_passed:
+                abandoned |= calls_in(blocks) - answered
+    return abandoned

@@ -4,18 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from chatspec._core.native import PREFIX_BOUND_TYPES
 from chatspec.providers._marks import MAX_MARKS, keep_legal, turns_to_mark
 from chatspec.providers._rules import Cache
-from chatspec.providers.anthropic._wire import (
-    THINKING,
-    Block,
-    Cacheable,
-    WireTool,
-    WireTurn,
-    is_blank_text,
-)
+from chatspec.providers.anthropic._wire import Block, Cacheable, WireTool, WireTurn, is_blank_text
 
-_TAKE_NO_MARK = (*THINKING, "fallback")
+_TAKE_NO_MARK = (*PREFIX_BOUND_TYPES, "fallback")
 
 
 def settle_marks(

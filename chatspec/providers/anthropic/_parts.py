@@ -10,7 +10,8 @@ from chatspec.providers._marks import lifetime_asked_for
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._request import Request
 from chatspec.providers._walk import Turn
-from chatspec.providers.anthropic._wire import Block, Source, is_blank_text, with_extra
+from chatspec.providers._writing import with_extra
+from chatspec.providers.anthropic._wire import Block, Source, is_blank_text
 
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 

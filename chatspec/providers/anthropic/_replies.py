@@ -14,12 +14,12 @@ from __future__ import annotations
 from functools import cached_property
 from typing import cast
 
-from chatspec._core.blocks import native_blocks
-from chatspec._core.json_data import decode
 from chatspec._core.layout import CallPiece, PartPiece, Piece, is_edited
+from chatspec._core.native import PREFIX_BOUND_TYPES
 from chatspec._core.provider_data import ProviderData, Slot
 from chatspec.providers._request import Request
 from chatspec.providers._walk import Turn
+from chatspec.providers._writing import abandoned_calls, arguments_of, with_extra, words_of
 from chatspec.providers.anthropic._blocks import (
     SERVER_CALLS,
     answered_ids,
@@ -28,14 +28,7 @@ from chatspec.providers.anthropic._blocks import (
 )
 from chatspec.providers.anthropic._parts import with_keys_of
 from chatspec.providers.anthropic._prefix import Freshness
-from chatspec.providers.anthropic._wire import (
-    THINKING,
-    Block,
-    WireTool,
-    WireTurn,
-    is_blank_text,
-    with_extra,
-)
+from chatspec.providers.anthropic._wire import Block, WireTool, WireTurn, is_blank_text
 
 
 class ReplyWriter:
@@ -76,7 +69,7 @@ class ReplyWriter:
                     blocks.append(text)
             else:
                 block = cast(Block, piece.value)
-                if block.get("type") in THINKING:
+                if block.get("type") in PREFIX_BOUND_TYPES:
                     is_signed = block.get("signature") or block.get("data")
                     if keeps_thinking and is_signed:
                         blocks.append(block)
@@ -88,7 +81,7 @@ class ReplyWriter:
 
     def _text(self, piece: PartPiece) -> Block | None:
         part, slot = piece.value, piece.slot
-        text = part["text"] if part["type"] == "text" else part["refusal"]
+        text = words_of(part)
         # Blank text of Anthropic's own has a slot. It stays, since later thinking is signed on it.
         if not text or (not slot and text.isspace()):
             return None
@@ -99,12 +92,11 @@ class ReplyWriter:
 
     def _tool_use(self, piece: CallPiece) -> Block:
         call, slot = piece.value, piece.slot
-        function = call["function"]
         block: Block = {
             "type": "tool_use",
             "id": call["id"],
-            "name": function["name"],
-            "input": decode(function["arguments"]),  # Repair has made sure that it is an object.
+            "name": call["function"]["name"],
+            "input": arguments_of(call),
         }
         if "extra" not in slot:
             return block
@@ -125,19 +117,7 @@ class ReplyWriter:
 
     @cached_property
     def _abandoned_ids(self) -> set[str]:
-        """The server-run calls that never got a result, and that a user's turn has passed."""
-        abandoned: set[str] = set()
-        answered: set[str] = set()
-        is_passed = False
-        for turn in reversed(self._request.turns):
-            if turn.role == "user":
-                is_passed = True
-            elif turn.role == "assistant":
-                blocks = list(native_blocks(turn.message))
-                answered |= answered_ids(blocks)
-                if is_passed:
-                    abandoned |= server_call_ids(blocks) - answered
-        return abandoned
+        return abandoned_calls(self._request.turns, server_call_ids, answered_ids)
 
 
 def _count_before_text(layout: list[Slot]) -> int:
@@ -151,7 +131,7 @@ def _with_a_sound_end(blocks: list[Block]) -> list[Block]:
     """Drop thinking that led to nothing, and all of a reply that has nothing else."""
     end = len(blocks)
     for position in reversed(range(end)):
-        if blocks[position].get("type") in THINKING:
+        if blocks[position].get("type") in PREFIX_BOUND_TYPES:
             end = position
         elif not is_blank_text(blocks[position]):
             return blocks[:end]

@@ -9,7 +9,8 @@ from chatspec.providers._binding import tools_digest
 from chatspec.providers._definitions import Choice, Definition, only_allowed
 from chatspec.providers._raw import without_nulls
 from chatspec.providers._request import Request
-from chatspec.providers.anthropic._wire import WireTool, with_extra
+from chatspec.providers._writing import with_extra
+from chatspec.providers.anthropic._wire import WireTool
 
 _OWN_TOOL_KEYS = ("defer_loading", "input_examples", "allowed_callers", "eager_input_streaming")
 _MODES = {"auto": "auto", "none": "none", "required": "any"}

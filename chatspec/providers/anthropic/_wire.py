@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeVar, cast
+from typing import Literal
 
 from typing_extensions import Required, TypedDict
 
 from chatspec._core.json_data import Json
-from chatspec._core.native import PREFIX_BOUND_TYPES
-
-THINKING = PREFIX_BOUND_TYPES
 
 
 class Cacheable(TypedDict, total=False):
@@ -59,14 +56,6 @@ class WireTool(Cacheable, total=False):
     description: str
     input_schema: Json
     strict: bool
-
-
-Shape = TypeVar("Shape", Block, WireTurn, WireTool)
-
-
-def with_extra(written: Shape, extra: Json | None) -> Shape:
-    """Give back the native keys that Chat had no place for."""
-    return cast(Shape, {**written, **extra}) if extra else written
 
 
 def is_blank_text(block: Cacheable) -> bool:

@@ -15,11 +15,12 @@ from chatspec._core.provider_data import data_of
 from chatspec.providers._raw import without_nulls
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
+from chatspec.providers._writing import with_extra
 from chatspec.providers.anthropic._marks import settle_marks
 from chatspec.providers.anthropic._parts import content_blocks
 from chatspec.providers.anthropic._replies import ReplyWriter, trim_end
 from chatspec.providers.anthropic._tools import strict_output_schema, write_choice, write_tools
-from chatspec.providers.anthropic._wire import Block, WireTurn, with_extra
+from chatspec.providers.anthropic._wire import Block, WireTurn
 
 _NO_ERROR_TEXT = "The call failed, and gave no reason."
 

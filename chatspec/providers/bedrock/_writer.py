@@ -12,16 +12,15 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import cast
 
-from chatspec._core.blocks import native_blocks
 from chatspec._core.chat import ChatMessage, ChatPart
-from chatspec._core.json_data import decode_at
+from chatspec._core.json_data import Json, decode_at
 from chatspec._core.layout import CallPiece, PartPiece
 from chatspec._core.provider_data import ProviderData, data_of
 from chatspec.errors import MessageError
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
-from chatspec.providers._writing import arguments_of, with_extra, words_of
+from chatspec.providers._writing import abandoned_calls, arguments_of, with_extra, words_of
 from chatspec.providers.bedrock._marks import (
     add_points,
     is_point,
@@ -151,28 +150,15 @@ class _Writer:
         server_call: object = block.get("toolUse")
         if isinstance(server_call, dict):
             was_cut_off = isinstance(server_call.get("input"), str)
-            if was_cut_off or str(server_call.get("toolUseId")) in self._abandoned:
+            if was_cut_off or str(server_call.get("toolUseId")) in self._abandoned_ids:
                 return []
             self.called_names[str(server_call.get("name"))] = None
         return [self._named_apart(block)]
 
     @cached_property
-    def _abandoned(self) -> set[str]:
-        """The server-run calls that never got a result, and that a user's turn has passed."""
-        abandoned: set[str] = set()
-        waiting: set[str] = set()
-        for turn in self._request.turns:
-            if turn.role == "user":
-                abandoned |= waiting
-                waiting.clear()
-            for block in native_blocks(turn.message):
-                match block:
-                    case {"toolUse": {"toolUseId": str(call_id)}}:
-                        waiting.add(call_id)
-                    case {"toolResult": {"toolUseId": str(call_id)}}:
-                        waiting.discard(call_id)
-                        abandoned.discard(call_id)
-        return abandoned
+    def _abandoned_ids(self) -> set[str]:
+        calls_in, results_in = partial(_ids_of, "toolUse"), partial(_ids_of, "toolResult")
+        return abandoned_calls(self._request.turns, calls_in, results_in)
 
     def _result(self, turn: Turn) -> list[Block]:
         """Return a result. It cannot hold a cache point, so its last one follows it."""
@@ -273,6 +259,11 @@ def _source(media: Media) -> Source | None:
     if media.data is not None:
         return {"bytes": media.data}
     return None
+
+
+def _ids_of(kind: str, blocks: list[Json]) -> set[str]:
+    bodies = [block.get(kind) for block in blocks]
+    return {str(body.get("toolUseId")) for body in bodies if isinstance(body, dict)}
 
 
 def _is_unsigned_reasoning(block: Mapping[str, object]) -> bool:
