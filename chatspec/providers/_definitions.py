@@ -87,8 +87,9 @@ class ToolReader:
         self.tools: list[Definition] = []
 
     def read_tools(self, tools: Iterable[object] | None) -> None:
+        """Fill `tools`. A handler, which answers calls of a provider's own tool, is left out."""
         names: set[str] = set()
-        handled_names = []
+        handler_names = []
         for position, given in enumerate(offered_by(tools)):
             tool = self._definition(given, position)
             if tool is None:
@@ -96,20 +97,21 @@ class ToolReader:
                 continue
             self.tools.append(tool)
             if tool.native is not None:
-                handled_names.append(self._target.rules.handler_name(tool.native))
+                handler_names.append(self._target.rules.handler_name(tool.native))
                 continue
             name = tool.body["name"]
             if name in names:
                 raise ConversionError(f"two tools are named {name!r}.", "tools", position)
             names.add(name)
-        if handled_names:  # The function that answers a provider's own tool is not sent.
+        if handler_names:
             self.tools = [
                 tool
                 for tool in self.tools
-                if tool.kind == "native" or tool.body["name"] not in handled_names
+                if tool.kind == "native" or tool.body["name"] not in handler_names
             ]
 
     def _definition(self, given: Any, position: int) -> Definition | None:
+        """Return a tool under a name that the API takes, or None if it was dropped."""
         is_sdk_object = hasattr(given, "model_dump") and not isinstance(given, type)
         if is_sdk_object:
             given = copy_json(given)
@@ -134,7 +136,7 @@ class ToolReader:
         return Definition(kind, body, whole, is_original)
 
     def _unwrapped(self, given: Json, *path: str | int) -> Json | None:
-        """Return a tool or choice that is not Chat's, if it is this provider's or untagged."""
+        """Return a provider's own tool or choice, out of any wrapper. Another's is lost."""
         if given.get("type") != "native":
             return given
         wrapper = cast(WholeDefinition, given)
@@ -144,6 +146,7 @@ class ToolReader:
         return own.get("block")
 
     def read_choice(self, tool_choice: object) -> Choice | None:
+        """Return the choice, or None if there is none or nothing is left to choose from."""
         has_lost_every_tool = self._has_lost_a_tool and not self.tools
         if tool_choice is None or has_lost_every_tool:
             return None

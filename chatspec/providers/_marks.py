@@ -1,4 +1,8 @@
-"""Cache marks, for the APIs that take four of them, with the longer lifetimes first."""
+"""Cache marks, for the APIs that take four of them, with the longer lifetimes first.
+
+A mark lasts five minutes, or an hour if it is long. A Chat part or tool asks for one with
+Anthropic's `cache_control` or OpenAI's `prompt_cache_breakpoint`.
+"""
 
 from __future__ import annotations
 
@@ -21,14 +25,14 @@ def lifetime_asked_for(holder: Markable) -> Json | None:
         return {"ttl": control["ttl"]} if has_ttl else {}
     if breakpoint:
         has_ttl = isinstance(breakpoint, dict) and breakpoint.get("ttl")
-        return {"ttl": _LONG} if has_ttl else {}  # Both of Chat's lifetimes are nearer to it.
+        return {"ttl": _LONG} if has_ttl else {}  # Chat's 30m and 12h both outlast the default.
     return None
 
 
 def keep_legal(marks: Sequence[Json]) -> int:
-    """Take a request's marks in order, and return how many of the oldest must go.
+    """Lengthen in place the marks before a long one, and return how many of the oldest must go.
 
-    Those before a long one become long in place, which costs nothing: it covers their text too.
+    Lengthening costs nothing, since the long mark covers their text too.
     """
     surplus = max(len(marks) - MAX_MARKS, 0)
     has_long_after = False
@@ -40,7 +44,10 @@ def keep_legal(marks: Sequence[Json]) -> int:
 
 
 def turns_to_mark(turns: Sequence[Mapping[str, Any]]) -> list[int]:
-    """Return the last turn, and where the previous request ended if that is too far to be found."""
+    """Return the position of the last turn, and then of any other that needs a mark.
+
+    That is the turn which ended the previous request, if it is too far back to be found.
+    """
     if not turns:
         return []
     last = len(turns) - 1

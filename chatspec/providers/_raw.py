@@ -19,6 +19,7 @@ from chatspec.errors import ChatSpecError, LocatedError, MessageError
 
 _BAD_VALUES = (TypeError, AttributeError, IndexError, ValueError, OverflowError)
 _NEVER_NULL = frozenset(("status", "created_by", "caller", "async_", "text", "citations"))
+"""The keys that an SDK dumps as null, and that its API takes only with a value."""
 
 
 class at:  # Reads as `with at("messages", 3):`.

@@ -79,7 +79,7 @@ def native(provider: str, block: Json) -> ChatOption:
 
 
 def function_tool(provider: str, tool: Json, schema: Json | None, *taken: str) -> ChatOption:
-    """Return a native function tool in Chat's form. `taken` are the keys that held its schema."""
+    """Return a native function tool in Chat's form. `taken` are keys that need no storing."""
     function = only_keys(tool, *_FUNCTION_KEYS)
     if schema is not None:
         function["parameters"] = schema

@@ -53,6 +53,7 @@ class Reply:
         """Of the content so far."""
         self.calls: list[ChatCall] = []
         self.data: ProviderData = {}
+        """More keys for the message's `provider_data`."""
         self.keep_origin = False
         """Set it if the writer must know this reply for its own, even with nothing to restore."""
 
@@ -222,7 +223,10 @@ def usage(
     written: int | None = None,
     reasoning: int | None = None,
 ) -> Usage | None:
-    """Return Chat's usage, whose totals include cached and reasoning tokens, if any were given."""
+    """Return Chat's usage, whose totals include cached and reasoning tokens, if any were given.
+
+    Each list adds up to one total. `cached` and `written` were read from the cache and put in it.
+    """
     prompt, output = total_of(prompt_counts), total_of(output_counts)
     if prompt is None and output is None:
         return None

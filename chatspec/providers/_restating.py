@@ -24,9 +24,10 @@ _SYSTEM_MARK = "[SYSTEM]: "
 
 
 def can_stand_alone(message: ChatMessage, index: int, target: Target, is_first: bool) -> bool:
-    """Refuse another provider's message that follows turns which only its server has.
+    """Tell whether a message can be sent without earlier turns that only another server has.
 
-    If such losses are allowed, tell whether what is left can be sent.
+    To go without those turns is a loss, so this raises unless losses are allowed. If they are, all
+    can be sent but a result whose call is among them.
     """
     data = data_of(message)
     if data.get("provider") == target.name:
@@ -72,7 +73,7 @@ def _without_images(message: ChatMessage) -> ChatMessage:
 def _with_transcript(
     reply: ChatMessage, transcript: object, index: int, target: Target
 ) -> ChatMessage:
-    """Only the server that spoke a reply can look its audio up."""
+    """Swap a reply's audio, which only the server that spoke it can look up, for its words."""
     reply = reply.copy()
     del reply["audio"]
     if reply.get("content"):

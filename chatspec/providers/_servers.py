@@ -1,4 +1,7 @@
-"""What each OpenAI-compatible server takes. docs/providers.md gives the same in words."""
+"""What each OpenAI-compatible server takes. docs/providers.md gives the same in words.
+
+It is outside `chat/` because every `Format` names `Server`, and `chat/` imports `Format`.
+"""
 
 from __future__ import annotations
 

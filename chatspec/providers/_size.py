@@ -32,7 +32,8 @@ def within_size(thread: Review, target: Target, max_bytes: int) -> Review:
     """Return a thread in which the oldest inline media have given way to a mark, if need be."""
     messages = thread.messages
     room = int(max_bytes * _ROOM_FOR_THE_THREAD)
-    if _media_length(messages) < room / 4:  # No model could read the rest in text.
+    # Measuring is slow. With so few media, only more text than any model reads could be too large.
+    if _media_length(messages) < room / 4:
         return thread
     size = len(encode(messages))
     if size <= room:
@@ -83,9 +84,11 @@ def _with_mark_for(media: _Inline, message: ChatMessage) -> ChatMessage:
 
 
 def _how_many_go(inline: list[_Inline], size: int, room: int) -> int:
-    """Of the counts that fit and leave the request over half full, take the roundest.
+    """Return how many of the oldest media go: at least enough for the request to fit.
 
-    That is the one which stays the same for longest as the thread grows.
+    More may go, while it stays over half full and the newest message with media keeps its own.
+    Of those counts we take the one that divides by the largest power of two, such as 8 from 5 to
+    11, since it stays the choice for longest as the thread grows.
     """
     fitting: list[int] = []
     for count, media in enumerate(inline, 1):

@@ -27,7 +27,8 @@ def _read_request(body: Json) -> Mapping[str, object]:
     """The thinking in a request was written for that request's own turns and tools."""
     found = reader.read_request(body)
     if any(map(needs_binding, found["messages"])):
-        tools = _body_of({**found, "messages": ["-"]}).get("tools", ())  # As we would send them.
+        # The digest is of the tools as we would send them, and any message will do to get those.
+        tools = _body_of({**found, "messages": ["-"]}).get("tools", ())
         bind_to_prefix(found["messages"], "", tools_digest(tools))
     return found
 

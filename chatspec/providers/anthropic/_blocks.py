@@ -33,8 +33,11 @@ def waits_for_a_result(blocks: list[Json]) -> bool:
 
 
 def without_declined_work(blocks: list[Json]) -> list[Json]:
-    """Before the last fallback, keep only the words and the finished server-run calls."""
-    fallbacks = [at for at, block in enumerate(blocks) if block["type"] == "fallback"]
+    """Leave out the calls, thinking and unfinished server work of a model that then declined.
+
+    A `fallback` block stands where it gave up, and another model took the reply over.
+    """
+    fallbacks = [position for position, block in enumerate(blocks) if block["type"] == "fallback"]
     if not fallbacks:
         return blocks
     declined, answered = blocks[: fallbacks[-1]], answered_ids(blocks)

@@ -73,7 +73,7 @@ def read_request(body: Json) -> Json:
     return keywords(
         thread.messages(),
         tools=[_tool(tool) for tool in body.get("tools") or ()],
-        tool_choice=_choice(chosen),
+        tool_choice=_tool_choice(chosen),
         parallel_tool_calls=None if is_serial is None else not is_serial,
         response_format=_format(body),
     )
@@ -85,7 +85,7 @@ def _tool(tool: Json) -> ChatOption:
     return function_tool(_PROVIDER, tool, tool["input_schema"], "input_schema")
 
 
-def _choice(chosen: Json) -> str | ChatOption | None:
+def _tool_choice(chosen: Json) -> str | ChatOption | None:
     if not chosen:
         return None
     if chosen["type"] == "tool":
@@ -166,7 +166,7 @@ def _part(block: Json) -> ChatPart:
         return native_part(_PROVIDER, block)
     if block.get("cache_control"):
         part["prompt_cache_breakpoint"] = {"mode": "explicit"}
-    data["own"] = part["type"] == "file"
+    data["own"] = part["type"] == "file"  # Chat's writer checks only a file that shows its origin.
     return attach(part, _PROVIDER, data)
 
 

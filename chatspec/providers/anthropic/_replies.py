@@ -50,6 +50,7 @@ class ReplyWriter:
         is_fresh = self._freshness.is_fresh(turn.message, own.get("bound_to"), before)
         pieces = self._request.pieces(turn)
         if is_edited(turn.message):
+            # The edit changed the prefix of all the thinking that follows the first text.
             unchanged = _count_before_text(own.get("layout", []))
             blocks = self._blocks(pieces[:unchanged], keeps_thinking=is_fresh)
             blocks += self._blocks(pieces[unchanged:], keeps_thinking=False)

@@ -81,7 +81,7 @@ def _turns(request: Request, replies: ReplyWriter) -> list[WireTurn]:
 
 
 def _add_late_system(request: Request, turn: Turn, written: list[WireTurn]) -> None:
-    """The walk leaves only those that came from Anthropic, which may hold settings alone."""
+    """Add a system turn that came from Anthropic, which may hold settings and no content."""
     blocks = content_blocks(request, turn)
     extra = request.own(turn.message).get("extra")
     system: WireTurn = {"role": "system"}

@@ -29,13 +29,12 @@ def may_precede_a_point(block: Block) -> bool:
 
 
 def add_points(tools: list[Block], system: list[Block], messages: list[Message]) -> None:
-    """Mark the end of the thread, the system prompt and the last request, while there is room."""
+    """Mark the end, the system prompt, and the previous request's end: as many as have room."""
     if not messages:
         return
     contents = [message["content"] for message in messages]
-    room = MAX_MARKS - sum(
-        is_point(block) for blocks in (tools, system, *contents) for block in blocks
-    )
+    given = [block for blocks in (tools, system, *contents) for block in blocks if is_point(block)]
+    room = MAX_MARKS - len(given)
     last, *earlier = [contents[position] for position in turns_to_mark(messages)]
     for blocks in (last, system, *earlier):
         end = len(blocks)

@@ -69,7 +69,7 @@ def read_request(body: Json) -> Json:
     return keywords(
         thread.messages(),
         tools=[_tool(tool) for tool in config.get("tools") or ()],
-        tool_choice=_choice(config.get("toolChoice")),
+        tool_choice=_tool_choice(config.get("toolChoice")),
         response_format=_format(body.get("outputConfig") or {}),
     )
 
@@ -81,7 +81,7 @@ def _tool(tool: Json) -> ChatOption:
     return function_tool(_PROVIDER, spec, spec["inputSchema"]["json"], "inputSchema")
 
 
-def _choice(chosen: Json | None) -> str | ChatOption | None:
+def _tool_choice(chosen: Json | None) -> str | ChatOption | None:
     if not chosen:
         return None
     if "tool" in chosen:
@@ -140,7 +140,8 @@ def _part(block: Json) -> ChatPart:
         return text_part(block["text"])
     if "json" in block:
         return attach(text_part(encode(block["json"]).decode()), _PROVIDER, {"object": True})
-    for kind in block.keys() & MEDIA_TYPES.keys():
+    kind = next((kind for kind in MEDIA_TYPES if kind in block), None)
+    if kind is not None:
         body = block[kind]
         media_type = MEDIA_TYPES[kind].get(body.get("format"))
         data = body["source"].get("bytes")

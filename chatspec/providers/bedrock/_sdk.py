@@ -44,7 +44,8 @@ def to_sdk(body: Json, **params: Any) -> dict[str, Any]:
     for key in body.keys() & {"messages", "system"}:
         with at(key):
             keywords[key] = _decoded(body[key])
-    return dict(call_with_keywords(dict, keywords, params)())
+    merge = call_with_keywords(dict, keywords, params)  # Calling `dict` gives the keywords back.
+    return dict(merge())
 
 
 def _decoded(value: object) -> object:

@@ -46,7 +46,7 @@ _MAX_NAME_STEM = 190  # A name may have 200 characters, and a number may have to
 
 
 class _MarkedBlock(Block, total=False):
-    """A part becomes one block, so that carries its cache point until the two are in a list."""
+    """A block with the cache point to put after it. `Request.parts` gives one block to a part."""
 
     point_after: Block
 
@@ -104,6 +104,7 @@ class _Writer:
         return written
 
     def _user_blocks(self, turn: Turn) -> list[Block]:
+        """Return a user's content, with stand-in text if it is empty or a document has none."""
         blocks = self.blocks(turn)
         for block in blocks:
             if "text" in block:
@@ -214,6 +215,7 @@ class _Writer:
         return block
 
     def _named_apart(self, block: Block) -> Block:
+        """Return any block, but a document under a name that no earlier one has."""
         document = block.get("document")
         if not isinstance(document, dict) or not isinstance(document.get("name"), str):
             return block

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import cast
 
 from chatspec._core.chat import ChatPart, MediaBody, Role
 from chatspec._core.content import SYSTEM_ROLES
 from chatspec._core.json_data import Json
 from chatspec._core.media import AUDIO_FORMATS, filename_for, media_body
-from chatspec._core.native import file_link_in
 from chatspec._core.provider_data import data_of
 from chatspec.providers._media import Media, media_in
 from chatspec.providers._raw import other_keys, without_nulls
@@ -20,29 +20,39 @@ def write_part(server: Server, role: Role, part: ChatPart) -> ChatPart | None:
     kind = part["type"]
     if kind == "native":
         return None
-    is_foreign_file = kind == "file" and data_of(part)
-    if server.takes_anything and not is_foreign_file:  # Any other part is the user's business.
-        return cast(ChatPart, other_keys(part, "provider_data"))
-    if role in SYSTEM_ROLES and kind != "text" and not server.takes_anything:
+    if server.takes_anything:
+        return _for_any_server(part, server)
+    if role in SYSTEM_ROLES and kind != "text":
         return None
-    content = _content(part, server)
+    return _restated(part, server, {key: part.get(key) for key in server.part_keys})
+
+
+def _for_any_server(part: ChatPart, server: Server) -> ChatPart | None:
+    """What the user wrote goes as it is. A file that a reader made may be one that Chat refuses."""
+    is_foreign_file = part["type"] == "file" and data_of(part)
+    if is_foreign_file:
+        return _restated(part, server, part)
+    return cast(ChatPart, other_keys(part, "provider_data"))
+
+
+def _restated(part: ChatPart, server: Server, beside: Mapping[str, object]) -> ChatPart | None:
+    """Return a part's type and value as the server takes them, with the keys to go `beside`."""
+    content = _type_and_value(part, server)
     if content is None:
         return None
-    taken = part if server.takes_anything else {key: part.get(key) for key in server.part_keys}
-    return cast(ChatPart, without_nulls(content) | other_keys(taken, "provider_data", *content))
+    return cast(ChatPart, without_nulls(content) | other_keys(beside, "provider_data", *content))
 
 
-def _content(part: ChatPart, server: Server) -> Json | None:
-    """Return a part's type and value, without its other keys."""
+def _type_and_value(part: ChatPart, server: Server) -> Json | None:
     kind = part["type"]
     is_taken = kind == "text" or kind in server.parts
-    is_link = file_link_in(part) is not None
     media = media_in(part)
-    if media is not None and (kind == "file" or (is_link and not is_taken)):
+    is_document_url = media is not None and kind == "document_url"  # Mistral's form of a file.
+    if media is not None and (kind == "file" or (is_document_url and not is_taken)):
         return _file(part, media, server)
     if not is_taken:
         return None
-    if media is not None and not is_link and not server.flat_media:
+    if media is not None and not is_document_url and not server.flat_media:
         return _nested(part, media)
     return {"type": kind, kind: part.get(kind)}
 

@@ -113,7 +113,7 @@ def read_request(body: Json) -> Json:
     return keywords(
         messages,
         tools=tools,
-        tool_choice=_choice(config.get("functionCallingConfig"), tools),
+        tool_choice=_tool_choice(config.get("functionCallingConfig"), tools),
         response_format=_format(body),
     )
 
@@ -132,7 +132,7 @@ def _messages(body: Json) -> list[ChatMessage]:
             content = _as_content(content)
             if content.get("role") != "model":
                 thread.add(*_user_messages(content["parts"], last_calls))
-            elif content["parts"] == [_EMPTY_PART]:
+            elif content["parts"] == [_EMPTY_PART]:  # Skipped as usual, it would leave no turn.
                 thread.reply().block(content["parts"][0])
             else:
                 reply = thread.reply()
@@ -147,11 +147,16 @@ def _schema(holder: Json, keys: SchemaKeys) -> Json | None:
     return holder.get(keys.json_schema)
 
 
+def _with_openapi_kept(read: ChatOption, holder: Json, keys: SchemaKeys) -> ChatOption:
+    """Store a schema that came as OpenAPI, so that it can go back as it came."""
+    return attach(read, _PROVIDER, {"block": holder.get(keys.openapi, {})})
+
+
 def _tools(group: Json, config: Json) -> list[ChatOption]:
     tools = []
     for declared in _many(group.get("functionDeclarations")):
         tool = function_tool(_PROVIDER, declared, _schema(declared, TOOL_SCHEMA), *TOOL_SCHEMA)
-        tools.append(attach(tool, _PROVIDER, {"block": declared.get(TOOL_SCHEMA.openapi, {})}))
+        tools.append(_with_openapi_kept(tool, declared, TOOL_SCHEMA))
     server_run = other_keys(group, "functionDeclarations")
     if server_run:
         settings = other_keys(config, "functionCallingConfig")
@@ -159,7 +164,7 @@ def _tools(group: Json, config: Json) -> list[ChatOption]:
     return tools
 
 
-def _choice(config: Json | None, tools: list[ChatOption]) -> str | ChatOption | None:
+def _tool_choice(config: Json | None, tools: list[ChatOption]) -> str | ChatOption | None:
     if not config:
         return None
     mode = str(config.get("mode", "AUTO")).upper()
@@ -180,7 +185,7 @@ def _format(config: Json) -> ChatOption | None:
     schema = _schema(config, FORMAT_SCHEMA)
     if schema:
         wanted = schema_format(_PROVIDER, {"schema": schema})
-        return attach(wanted, _PROVIDER, {"block": config.get(FORMAT_SCHEMA.openapi, {})})
+        return _with_openapi_kept(wanted, config, FORMAT_SCHEMA)
     if config.get("responseMimeType") == "application/json":
         return {"type": "json_object"}
     return None
@@ -193,6 +198,7 @@ def _user_messages(given: list[Json], calls: list[ChatCall]) -> list[ChatMessage
     if parts or not responses:
         content = simplest(parts)
         said: ChatMessage = {"role": "user", "content": content}
+        # The writer sends empty text back only in a message that it knows for its own.
         messages.append(attach(said, _PROVIDER, {"own": not content}))
     return messages
 
@@ -235,7 +241,8 @@ def _part(given: Json) -> ChatPart:
     media_type = source.get("mimeType", "")
     data: ProviderData = {"extra": other_keys(given, key), "media_type": media_type}
     uri, given_data = source.get("fileUri", ""), source.get("data", "")
-    standard_data = given_data.replace("-", "+").replace("_", "/")
+    standard_data = given_data.replace("-", "+").replace("_", "/")  # Out of URL-safe base64.
+    # A source with any other key, such as a display name, stays native so that it loses nothing.
     is_public_link = _is_public(uri) and source.keys() == _LINK_KEYS
     if source.keys() == _INLINE_KEYS:
         part = inline_part(media_type, standard_data)
@@ -256,7 +263,7 @@ def _is_public(uri: str) -> bool:
 
 
 def call_id_of(call: Mapping[str, object], seed: object, position: int) -> str:
-    """Older models give calls no id."""
+    """Return a call's id, or make one, since older models give none."""
     return str(call.get("id") or made_id(seed, position, call["name"], call.get("args") or {}))
 
 

@@ -11,11 +11,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from chatspec._core.json_data import MAX_DEPTH, Json, copy_json, copy_of
+from chatspec._core.json_data import MAX_DEPTH, Json, copy_of
 from chatspec.providers._raw import plain
 from chatspec.schema._walk import Place, Walker, children_of
 
 _USERS_OWN = {"args", "response", "partMetadata", "labels", "default", "example"}
+"""What is under these keys is the user's data, and keeps its spelling."""
 _KEYED_BY_NAME = ("properties", "defs")
 _SDK_ONLY = {"parsed", "sdkHttpResponse", "automaticFunctionCallingHistory"}
 
@@ -45,16 +46,15 @@ def _camel(key: str) -> str:
 
 
 def _respell(value: object, room: int, keys_are_names: bool = False) -> object:
+    """`room` is how many more levels it may nest. `plain` refuses what is left below that."""
     if type(value) is str:
         return value
     if hasattr(value, "model_dump"):
         value = value.model_dump(exclude_none=True, exclude={"parsed"}, warnings=False)
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    if not isinstance(value, (dict, list, tuple, Mapping)):
+    if not room or not isinstance(value, (dict, list, tuple, Mapping)):
         return value
-    if not room:
-        return copy_json([], room)  # Raises the error for data that is nested too deeply.
     if isinstance(value, (list, tuple)):
         return [_respell(item, room - 1) for item in value]
     if keys_are_names:

@@ -98,7 +98,7 @@ class _Writer:
         if content and isinstance(content, str):
             return [{"text": content}]
         parts = self._request.parts(turn, self._part)
-        if not self._request.own(turn.message):
+        if not self._request.own(turn.message):  # Empty text goes back only if it came from Gemini.
             parts = [part for part in parts if part != {"text": ""}]
         return parts or [{"text": EMPTY}]
 
@@ -131,7 +131,11 @@ class _Writer:
             contents.append({"role": "user", "parts": responses})
 
     def _needs_signature(self, reply: Turn) -> bool:
-        """Every reply does, but for one from a Gemini model that signed none of its calls."""
+        """Tell whether a reply's first call needs a stand-in, if it has no signature.
+
+        It does unless the reply came from a Gemini model that signs no calls. If the model did
+        sign one, an edit has moved or removed that.
+        """
         layout = self._request.own(reply.message).get("layout")
         if not layout:
             return True

@@ -62,7 +62,7 @@ def read_request(body: Json) -> Json:
     return keywords(
         _messages(body),
         tools=[_tool(tool) for tool in body.get("tools") or ()],
-        tool_choice=_choice(body.get("tool_choice")),
+        tool_choice=_tool_choice(body.get("tool_choice")),
         parallel_tool_calls=body.get("parallel_tool_calls"),
         response_format=_format(body.get("text") or {}),
     )
@@ -114,7 +114,7 @@ def _tool(tool: Json) -> ChatOption:
     return attach(custom, _PROVIDER, {"extra": other_keys(tool, "type", *body)})
 
 
-def _choice(chosen: str | Json | None) -> str | ChatOption | None:
+def _tool_choice(chosen: str | Json | None) -> str | ChatOption | None:
     if not isinstance(chosen, dict):
         return chosen
     is_limited = chosen["type"] == "allowed_tools"
@@ -197,6 +197,7 @@ class _InputReader:
             return self._client_calls[call_id]
         if call_id in self._server_calls:
             return None
+        # Only the server has the call. Its output shows as well as it would who was to run it.
         call_type = client.call_type_of(item["type"])
         held_call = {**item, "type": call_type, "id": call_id}
         return call_type if client.is_for_the_client(held_call) else None
@@ -229,7 +230,8 @@ def _part(given: Json) -> ChatPart:
     if given.get("prompt_cache_breakpoint") is not None:
         part["prompt_cache_breakpoint"] = given["prompt_cache_breakpoint"]
     extra = other_keys(given, "type", "prompt_cache_breakpoint", *taken)
-    return attach(part, _PROVIDER, {"extra": extra, "own": bool(given.get("file_url"))})
+    is_file_link = bool(given.get("file_url"))  # Chat's writer checks it if it shows its origin.
+    return attach(part, _PROVIDER, {"extra": extra, "own": is_file_link})
 
 
 def _image_part(url: str, detail: str | None) -> ChatPart:
@@ -276,6 +278,7 @@ class _OutputReader:
         parts = item["content"]
         if isinstance(parts, str):
             parts = [{"type": "output_text", "text": parts}]
+        # The writer opens a bare message for a reply's first text anyway, so that is not stored.
         is_implied = item.keys() == _BARE_MESSAGE_KEYS and not reply.length
         opened = None if is_implied else other_keys(item, "content")
         reply.set_apart(starts_answer=is_commentary(self._last_message))
@@ -338,7 +341,7 @@ def read_reply(response: Json) -> ReadCompletion:
                     logprobs += part.get("logprobs") or ()
 
     details = response.get("incomplete_details") or {}
-    choice = _choice_for(reply, response.get("status"), details.get("reason"))
+    choice = _finished_choice(reply, response.get("status"), details.get("reason"))
     if response.get("error") is not None:
         choice["error"] = response["error"]
     if logprobs:
@@ -353,12 +356,13 @@ def read_reply(response: Json) -> ReadCompletion:
     )
 
 
-def _choice_for(reply: Reply, status: str | None, why_incomplete: str | None) -> ReadChoice:
+def _finished_choice(reply: Reply, status: str | None, why_incomplete: str | None) -> ReadChoice:
     reason = why_incomplete or status
+    meanings = _STOP_REASONS
     # New reasons keep coming, and none of them makes an incomplete reply an answer.
-    if status == "incomplete" and reason not in _STOP_REASONS.in_chat:
-        return _STOP_REASONS._replace(failed=(str(reason),)).choice(reply, reason)
-    return _STOP_REASONS.choice(reply, reason)
+    if status == "incomplete" and reason not in meanings.in_chat:
+        meanings = StopReasons(_PROVIDER, in_chat={}, failed=(str(reason),))
+    return meanings.choice(reply, reason)
 
 
 def _usage(counts: Json) -> Usage | None:

@@ -5,7 +5,8 @@ A reply becomes a run of items, and the outputs of its calls follow. The API che
 - Reasoning and item ids vouch for each other. If an item is gone or restated, both must go.
 - Reasoning with an id needs the item that it led to.
 - A call needs its output. A client's own kind of call needs its own kind of output, so if the
-  result does not fit that, the two are restated as a plain function's.
+  result does not fit that, the two are restated as a plain function's. A tool search alone
+  takes a plain output too.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ from chatspec.providers.responses._client_outputs import output_item
 from chatspec.providers.responses._tools import text_config, written_choice, written_tool
 from chatspec.providers.responses._wire import CALL_TYPES, Body, Item, Part
 
-_TAKES_ANY_OUTPUT = "tool_search_call"
+_TAKES_PLAIN_OUTPUT = "tool_search_call"
 
 
 def write(request: Request) -> Body:
@@ -60,12 +61,12 @@ class _Writer:
                 body = with_extra(body, own["continues"])
             if turn.role == "assistant":
                 self._add_group(turn, own.get("layout"), items)
-            elif turn.role == "tool":  # Only the server has its call.
+            elif turn.role == "tool":
                 items.append(self._held_output(turn))
             elif own.get("instructions") and not items and "instructions" not in body:
                 body["instructions"] = text_of(turn.message)
-            elif own.get("is_item"):
-                items += self._request.parts(turn, _no_item)
+            elif own.get("is_item"):  # Its native parts are items. Any part added since is lost.
+                items += self._request.parts(turn, lambda part: None)
             else:
                 content = self._content(turn)
                 said: Item = {"role": turn.role, "content": EMPTY if content == [] else content}
@@ -74,24 +75,24 @@ class _Writer:
         return body
 
     def _add_group(self, turn: Turn, layout: list[Slot] | None, items: list[Item]) -> None:
-        """Add a reply's items and then its outputs."""
+        """Add a reply's items and then its outputs. Only one of this API's own has a `layout`."""
         outputs: dict[str, Item] = {}
-        restated_ids: list[str] = []
+        restated_ids: list[str] = []  # Of the client's calls that must go as plain ones.
         for result in turn.results:
             call_id = result.message["tool_call_id"]
             call_type = self._client_type(result.call)
             output = self._client_output(call_type, result) if call_type else None
-            if call_type and output is None and call_type != _TAKES_ANY_OUTPUT:
+            if call_type and output is None and call_type != _TAKES_PLAIN_OUTPUT:
                 restated_ids.append(call_id)
             outputs[call_id] = output or self._plain_output(result)
         pieces = self._request.pieces(turn)
-        has_ids = True
+        keeps_ids = True
         if layout:
             pieces = [piece for piece in pieces if not self._is_unanswered_block(piece)]
             _pass_on_callers(pieces, outputs)
-            is_whole = _count_items(piece.slot for piece in pieces) >= _count_items(layout)
-            has_ids = is_whole and not restated_ids
-        items += self._reply(pieces, has_ids, restated_ids)
+            has_lost_an_item = _count_items(piece.slot for piece in pieces) < _count_items(layout)
+            keeps_ids = not has_lost_an_item and not restated_ids
+        items += self._reply(pieces, keeps_ids, restated_ids)
         items += outputs.values()
 
     def _client_type(self, call: ChatCall | None) -> str | None:
@@ -119,6 +120,7 @@ class _Writer:
         return output
 
     def _held_output(self, result: Turn) -> Item:
+        """Return the output for a call that only the server has."""
         own = self._request.own(result.message)
         item = output_item(own["item_type"], result.message) if "item_type" in own else None
         if item is None:
@@ -126,6 +128,7 @@ class _Writer:
         return with_extra(item, own.get("extra"))
 
     def _is_unanswered_block(self, piece: Piece) -> bool:
+        """Tell a call that the server was to run, and that would be refused with no output."""
         if piece.kind != "block" or not client.awaits_output(piece.value):
             return False
         return str(client.call_id_of(piece.value)) not in self._answered_by_server
@@ -136,34 +139,35 @@ class _Writer:
         return {str(client.call_id_of(block)) for block in blocks if client.is_output(block)}
 
     def _reply(
-        self, pieces: list[Piece], has_ids: bool, restated_ids: Container[str]
+        self, pieces: list[Piece], keeps_ids: bool, restated_ids: Container[str]
     ) -> list[Item]:
-        # The server's own items depend on the reasoning before them, so they go with it.
-        keeps_blocks = has_ids or not any(_is_reasoning(piece.value) for piece in pieces)
+        """Return a reply's items. Without `keeps_ids`, their ids and the reasoning are left out."""
+        # The server's own items depend on the reasoning before them, so they are left out with it.
+        keeps_blocks = keeps_ids or not any(_is_reasoning(piece.value) for piece in pieces)
         items: list[Item] = []
         open_message: Item | None = None
         for piece in pieces:
             if piece.kind == "part" or piece.slot.get("inside"):
                 if open_message is None or "item" in piece.slot:
-                    open_message = _message_item(piece.slot, has_ids)
+                    open_message = _message_item(piece.slot, keeps_ids)
                     _insert_message(open_message, items)
                 _add_content(open_message, piece)
                 continue
             open_message = None
             if piece.kind == "call":
-                items.append(self._call(piece, has_ids, piece.value["id"] in restated_ids))
+                items.append(self._call(piece, keeps_ids, piece.value["id"] in restated_ids))
             elif keeps_blocks:
                 items.append(_stored_item(piece.value))
         while items and "id" in items[-1] and _is_reasoning(items[-1]):  # It led to nothing.
             items.pop()
         return items
 
-    def _call(self, piece: CallPiece, has_ids: bool, is_restated: bool) -> Item:
+    def _call(self, piece: CallPiece, keeps_ids: bool, is_restated: bool) -> Item:
         call = piece.value
         if is_restated:
             return _plain_call(call)
         extra = piece.slot.get("extra", {})
-        if extra and not has_ids:
+        if extra and not keeps_ids:
             extra = other_keys(extra, "created_by", "id")
         elif "created_by" in extra:
             extra = other_keys(extra, "created_by")
@@ -185,11 +189,6 @@ class _Writer:
         if part.get("prompt_cache_breakpoint") is not None:
             written["prompt_cache_breakpoint"] = part["prompt_cache_breakpoint"]
         return with_extra(written, self._request.own(part).get("extra"))
-
-
-def _no_item(part: ChatPart) -> Item | None:
-    """A part that was added to a message which stands for bare items cannot be sent."""
-    return None
 
 
 def _input_part(part: ChatPart) -> Part | None:
@@ -252,12 +251,12 @@ def _count_items(slots: Iterable[Slot]) -> int:
     return sum("item" in slot or "call" in slot for slot in slots)
 
 
-def _message_item(slot: Slot, has_ids: bool) -> Item:
+def _message_item(slot: Slot, keeps_ids: bool) -> Item:
     """Return an empty message. Only one with its id may have parts; any other has a string."""
     stored = slot.get("item")
     if not stored:
         return {"role": "assistant", "content": ""}
-    if has_ids and "id" in stored:
+    if keeps_ids and "id" in stored:
         message = with_extra(Item(type="message", role="assistant"), stored)
         message["content"] = []
     else:
