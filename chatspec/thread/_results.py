@@ -62,7 +62,12 @@ def shortened(group: list[ChatMessage], budget: Budget, max_tokens: int) -> list
 
 
 def _text_of(result: ChatMessage) -> str:
-    return "".join(part.get("text") or f"[{part['type']}]" for part in parts_of(result))
+    """Return a result as text alone, with its type in place of each part that has none."""
+    pieces = []
+    for part in parts_of(result):
+        text = part.get("text")  # In a part of an unknown type, this may be anything.
+        pieces.append(text if isinstance(text, str) else f"[{part['type']}]")
+    return "".join(pieces)
 
 
 def _cut(result: ChatMessage, text: str, limit: int) -> ChatMessage:

@@ -306,3 +306,14 @@ def test_windows_are_cut_in_steps_by_default(trim):
     threads = (thread("U A " * turns + "U") for turns in range(20, 28))
     found = [trim(messages, max_tokens=3200, count=lambda _: 100) for messages in threads]
     assert len({window[0]["content"] for window in found}) <= 2
+
+
+def test_a_shortened_result_names_each_part_that_has_no_text():
+    parts = [
+        {"type": "text", "text": ""},
+        {"type": "chart", "text": {"value": 1}},
+        {"type": "text", "text": "word " * 5000},
+    ]
+    messages = ["Go.", calling(call("a")), {**result("a"), "content": parts}]
+    window = trim_messages(messages, max_tokens=300, shorten=True)
+    assert window[-1]["content"].startswith("[chart]word word")
