@@ -113,9 +113,10 @@ async def _task(
     for attempt in range(voting.max_retries + 1):
         loop = loop_of(agent, driver, **answering)
         run: Run[T] = await loop.complete(request, is_correction=attempt > 0)
+        answer = run.formatted  # This raises if a call waits, which leaves nothing to judge.
         objections = await jury.objections_to(run.text)
         if not objections:
-            return run.formatted
+            return answer
         request = "\n- ".join([f"{CORRECTION_MARK}Give a new answer that mends this:", *objections])
     summary = f"No answer passed in {voting.max_retries + 1} attempts. {'; '.join(objections)}"
     raise VotingError(summary, run.text, objections)

@@ -4,8 +4,19 @@ import sys
 
 import pytest
 
-from chatspec import UsageError, Voting, VotingError, arun_task, render_prompt, run_task
-from tests.agent.test_loop import Answer, scripted
+from chatspec import (
+    OutputError,
+    State,
+    Tool,
+    UsageError,
+    Voting,
+    VotingError,
+    arun_task,
+    render_prompt,
+    run_task,
+)
+from tests.agent.test_loop import Answer, f, scripted
+from tests.build import call, calling
 
 
 def test_templates_from_text_and_files_never_render_a_value(tmp_path):
@@ -80,3 +91,12 @@ def test_every_issue_must_pass_and_objections_go_back(task):
     agent, requests = scripted('{"n": 1}', *votes("yn"), '{"n": 3}', *votes("yy"))
     assert task(agent, "Pick.", Answer, voting=Voting(["Is odd", "Is above 2"])) == Answer(3)
     assert requests[3]["messages"][-1]["content"].endswith("- Is above 2: reason 1")
+
+
+def test_a_task_whose_call_waits_is_not_judged(task):
+    agent, requests = scripted(calling(call("a")), *votes("n"), '{"n": 1}', *votes("y"))
+    state, tools = State(), [Tool(f, approval=True)]
+    with pytest.raises(OutputError, match="no answer yet"):
+        task(agent, "Pick.", Answer, voting=Voting(["Is odd"]), tools=tools, state=state)
+    assert len(requests) == 1
+    assert state.last_message["tool_calls"]
