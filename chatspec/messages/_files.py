@@ -117,7 +117,11 @@ def _read_examples(path: FilePath, errors: OnError) -> Iterator[Example]:
         if data != [] and not holds_examples(data):
             yield read_example(data)
             return
-    for example in examples_in(data, path):
+    yield from _read_array(data, path, errors)
+
+
+def _read_array(array: list[object], path: FilePath, errors: OnError) -> Iterator[Example]:
+    for example in examples_in(array, path):
         if isinstance(example, MessageError):
             _raise_or_warn(example, errors)
         else:
@@ -184,4 +188,4 @@ def _read_lines(path: FilePath, convert: Callable[[object], T], errors: OnError)
 def _raise_or_warn(error: MessageError, errors: OnError) -> None:
     if errors == "raise":
         raise error
-    warnings.warn(f"Skipped {error}", stacklevel=4)
+    warnings.warn(f"Skipped {error}", stacklevel=4)  # Every reader is two frames deep.

@@ -136,3 +136,11 @@ def test_a_common_slip_in_a_json_file_is_named(tmp_path, text, cause):
     path.write_text(text)
     with pytest.raises(MessageError, match=cause):
         read_messages(path)
+
+
+@pytest.mark.parametrize(("name", "text"), [("d.json", "[[1], []]"), ("d.jsonl", "[1]\n[]")])
+def test_the_warning_for_a_skipped_example_points_at_the_reader(tmp_path, name, text):
+    (path := tmp_path / name).write_text(text)
+    with pytest.warns(UserWarning, match="Skipped") as caught:
+        list(read_dataset(path, errors="skip"))
+    assert [warning.filename for warning in caught] == [__file__]
