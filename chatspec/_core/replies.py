@@ -156,11 +156,15 @@ def refuse_other_apis(data: Json) -> None:
         raise MessageError(f"{fault} If it is another API's response, convert it with {way_out}.")
 
 
+def ending_of(choice: ChatChoice) -> str | None:
+    """Return the `ending` in a choice's `provider_data`, which nothing has validated."""
+    data = choice.get("provider_data")
+    return data.get("ending") if isinstance(data, dict) else None
+
+
 def failure_of(choice: ChatChoice) -> str | None:
     """Return why a choice is no answer at all, or None."""
-    data = choice.get("provider_data")
-    is_marked = isinstance(data, dict) and data.get("ending") == "failed"
-    if not is_marked and choice.get("finish_reason") != "error":
+    if ending_of(choice) != "failed" and choice.get("finish_reason") != "error":
         return None
     error = choice.get("error")
     detail = error.get("message") if isinstance(error, dict) else error

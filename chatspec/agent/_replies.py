@@ -9,8 +9,7 @@ from chatspec._core.chat import ChatChoice, ChatCompletion, ChatMessage
 from chatspec._core.content import call_name, calls_of
 from chatspec._core.json_data import Json
 from chatspec._core.packing import pack
-from chatspec._core.provider_data import data_of
-from chatspec._core.replies import ReplyFacts, facts_of, only_choice
+from chatspec._core.replies import ReplyFacts, ending_of, facts_of, only_choice
 from chatspec.errors import OutputError, RefusalError, TruncatedError
 from chatspec.models import AssistantMessage, FormattedAssistantMessage, unpack_messages
 from chatspec.models._messages import attach_facts
@@ -73,7 +72,7 @@ def judge_reply(
     reply: ModelReply, hidden: Container[str], *, wants_words: bool, allows_calls: bool
 ) -> Verdict:
     """Decide what follows from a reply. `hidden` names the tools that were not offered."""
-    is_paused = data_of(reply.choice).get("ending") == "paused"
+    is_paused = ending_of(reply.choice) == "paused"
     calls = calls_of(reply.message)
     if not calls:
         return Verdict({}, is_paused)

@@ -297,3 +297,8 @@ def test_settings_in_the_wrong_place_are_refused_and_the_nearest_instructions_wi
     assert (
         scripted(cls=type("Child", (parent,), {"instructions": "Mine."}))[0].instructions == "Mine."
     )
+
+
+def test_a_servers_own_provider_data_on_a_choice_is_passed_over():
+    choice = {"message": {"role": "assistant", "content": "Hi"}, "provider_data": "eu-1"}
+    assert Agent(lambda **request: {"choices": [choice]}).run("Hello").text == "Hi"
