@@ -81,6 +81,7 @@ if TYPE_CHECKING:
     )
 
 # Each name is imported on first use, so that a program pays only for the layers that it needs.
+# Type checkers cannot read this table, so a new name also goes in the imports and in `__all__`.
 _LAYERS = {
     "errors": (
         "BudgetError ChatSpecError ConflictError ConversionError MessageError OutputError "
@@ -91,21 +92,21 @@ _LAYERS = {
         "audio_part dump_messages file_part image_part load_messages pack_messages read_dataset "
         "read_messages write_dataset write_messages "
     ),
-    "schema": ("CallInfo Injected "),
+    "schema": "CallInfo Injected",
     "tools": (
         "Tool ToolContent ToolInterface Toolbox convert_to_response_format convert_to_tool "
         "convert_to_tools inject_types parse_partial parse_response tool "
     ),
-    "thread": ("Problem check_messages repair_messages trim_messages "),
-    "stream": ("Delta StreamAccumulator accumulate iter_sse "),
+    "thread": "Problem check_messages repair_messages trim_messages",
+    "stream": "Delta StreamAccumulator accumulate iter_sse",
     "models": (
         "AssistantMessage AssistantMessageStream DeveloperMessage FormattedAssistantMessage "
         "MediaPart Message ReasoningPart SystemMessage TextPart ToolCall ToolMessage ToolPart "
         "UserMessage unpack_messages "
     ),
-    "providers._estimate": ("estimate_tokens "),
-    "state": ("MemoryStore Record SQLStore State Store "),
-    "agent": ("Agent Event Run Voting arun_task merge_streams render_prompt run_task "),
+    "providers._estimate": "estimate_tokens",
+    "state": "MemoryStore Record SQLStore State Store",
+    "agent": "Agent Event Run Voting arun_task merge_streams render_prompt run_task",
 }
 _HOMES = {name: layer for layer, names in _LAYERS.items() for name in names.split()}
 

@@ -1,4 +1,4 @@
-"""Every error that chatspec raises. The class says who must act."""
+"""Every error that chatspec raises. docs/limits.md says who must act on each."""
 
 from __future__ import annotations
 
@@ -36,9 +36,12 @@ class LocatedError(ChatSpecError, ValueError):
 
     def __str__(self) -> str:
         path = self.path if len(self.path) < 160 else self.path[:150] + "..."
-        places = (self.file, self.line and f"line {self.line}", self.steps and path)
-        where = ", ".join(str(place) for place in places if place)
-        return f"{where}: {self.reason}" if where else self.reason
+        places = [self.file] if self.file else []
+        if self.line:
+            places.append(f"line {self.line}")
+        if self.steps:
+            places.append(path)
+        return f"{', '.join(places)}: {self.reason}" if places else self.reason
 
 
 class UsageError(ChatSpecError, TypeError, ValueError):

@@ -1,4 +1,10 @@
-"""What the native blocks in a reply mean for the thread around it."""
+"""What the native blocks in a reply mean for the thread around it.
+
+A *native block* is a piece of a provider's reply that Chat has no place for, kept whole in its
+layout. Some are signed for their *prefix*, which is all that was sent before them. A reply is
+*bound* once its `bound_to` has a digest of that prefix, by which the provider's writer notices a
+change. An unbound reply cannot show a change, so whoever makes one binds it to no prefix at all.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +40,7 @@ def holds_compaction(message: ChatMessage) -> bool:
 
 
 def needs_binding(message: ChatMessage) -> bool:
-    """Tell whether a message has a block that needs its prefix, and that is not on record."""
+    """Tell whether a message is unbound, yet has a block that is signed for its prefix."""
     data = data_of(message)
     if "layout" not in data or "bound_to" in data:
         return False
@@ -42,7 +48,7 @@ def needs_binding(message: ChatMessage) -> bool:
 
 
 def with_prefix_changed(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
-    """Mark copies of messages whose prefix has changed. Bound ones show that by their digest."""
+    """Return the messages, with a copy that is bound to no prefix for each that needs binding."""
     marked = []
     for message in messages:
         if "provider_data" in message and needs_binding(message):
@@ -56,7 +62,7 @@ def with_prefix_changed(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
 def marked_from_first_change(
     messages: list[ChatMessage], originals: list[ChatMessage]
 ) -> list[ChatMessage]:
-    """Mark the messages from the first that is not the very one that stood in its place."""
+    """Apply `with_prefix_changed` from the first message that is not its original, by identity."""
     same = 0
     for message, original in zip(messages, originals, strict=False):
         if message is not original:

@@ -3,6 +3,9 @@
 The logic awaits nothing but a driver. `BLOCKING` never suspends, so `finish` and `step_through`
 can run it to the end on the caller's stack, with no event loop. `ASYNC` suspends wherever a job
 could block, so it never stalls a loop. It imports asyncio late, to spare sync programs.
+
+Under `ASYNC`, the logic around a sync tool moves to that tool's thread. There it is given a third
+driver, which blocks as `BLOCKING` does, but can still reach the loop for an async hook.
 """
 
 from __future__ import annotations
@@ -19,7 +22,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Where: TypeAlias = Literal["anywhere", "worker", "home"]
-"""Where a store's jobs run: it never waits, it may wait, or it is bound to the loop's thread."""
+"""Where a store's jobs run: `anywhere` if they never wait, on a `worker` thread if they may, or at
+`home`, on the loop's thread, if its connection works on no other."""
 
 _END = object()
 
@@ -56,10 +60,10 @@ class Driver:
         return await logic(self)
 
     async def within(self, seconds: float, logic: Coroutine[object, None, T], late: Exception) -> T:
-        """Run logic, or raise `late`. What cannot be cancelled runs on, unheard."""
+        """Run logic, or raise `late` after `seconds`. What cannot be cancelled runs on."""
         from chatspec._core import threads
 
-        return threads.joined(lambda: finish(logic), seconds, late)
+        return threads.in_thread_within(lambda: finish(logic), seconds, late)
 
     def open(self, source: Any) -> Any:
         """Return the iterator of a stream, for `iterate`."""
@@ -132,12 +136,12 @@ class _AsyncDriver(Driver):
         try:
             return await threads.in_tool_thread(lambda: finish(logic(driver)))
         finally:
-            driver.is_cancelled = True
+            driver.is_cancelled = True  # Only a thread that has outlasted this wait can see it.
 
     async def within(self, seconds: float, logic: Coroutine[object, None, T], late: Exception) -> T:
         from chatspec._core import threads
 
-        return await threads.awaited(logic, seconds, late)
+        return await threads.in_task_within(logic, seconds, late)
 
     def open(self, source: Any) -> Any:
         if hasattr(source, "__aiter__"):
@@ -152,7 +156,7 @@ class _AsyncDriver(Driver):
             return
         import asyncio
 
-        in_memory = hasattr(items, "__length_hint__")
+        in_memory = hasattr(items, "__length_hint__")  # As a list's iterator has, and no stream.
         while True:
             if in_memory:
                 item = next(items, _END)

@@ -65,6 +65,7 @@ def is_edited(message: ChatMessage) -> bool:
     content = message.get("content") or ""
     if not isinstance(content, str):
         return True
+    # The checksum of no text is 0, which is not stored.
     return checksum(content) != data_of(message).get("checksum", 0)
 
 
@@ -90,8 +91,9 @@ def laid_out(message: ChatMessage, provider: str | None = None) -> list[Piece]:
 
 
 def _in_stored_order(message: ChatMessage, layout: list[Slot]) -> list[Piece]:
-    has_own_text = not is_edited(message)
-    if has_own_text:
+    """Walk the slots. `unplaced` is what no slot measures out: a refusal, and edited content."""
+    text_is_intact = not is_edited(message)
+    if text_is_intact:
         text = text_of(message)
         unplaced = _slotless_pieces(None, message.get("refusal"))
     else:
@@ -107,17 +109,18 @@ def _in_stored_order(message: ChatMessage, layout: list[Slot]) -> list[Piece]:
             pieces.append(_new(BlockPiece, ("block", slot["block"], slot)))
         elif "gap" in slot:
             offset += slot["gap"]
-        elif "text" in slot and has_own_text:
+        elif "text" in slot and text_is_intact:
             end = offset + slot["text"]
             part = {"type": "text", "text": text[offset:end]}
             pieces.append(_new(PartPiece, ("part", part, slot)))
             offset = end
         elif "call" in slot:
-            if not has_own_text:  # New text goes before the first call.
+            if not text_is_intact:  # New text goes before the first call.
                 pieces += unplaced
                 unplaced = []
         elif unplaced:  # The place of a refusal, or of the text that was edited.
-            pieces += [unplaced[0]._replace(slot=_last_item(layout)), *unplaced[1:]]
+            first, *others = unplaced
+            pieces += [first._replace(slot=_opener_of_last_message(layout)), *others]
             unplaced = []
         if position in call_at:
             pieces.append(call_at[position])
@@ -144,7 +147,7 @@ def _slotless_pieces(content: str | list[ChatPart] | None, refusal: str | None) 
     return pieces
 
 
-def _last_item(layout: list[Slot]) -> Slot:
+def _opener_of_last_message(layout: list[Slot]) -> Slot:
     """New text goes into the last native message, which is the one with the final answer."""
     for slot in reversed(layout):
         if "item" in slot:

@@ -99,7 +99,7 @@ def is_compaction(block: Json) -> bool:
 
 def reader_of_reply(data: Json) -> str | None:
     """Return the module in `chatspec.providers` that reads a reply, unless it is Chat's."""
-    if "role" in data and data.get("type") != "message":
+    if "role" in data and data.get("type") != "message":  # Anthropic's reply has a role too.
         return None
     return next((name for key, name in _REPLY_KEYS.items() if key in data), None)
 
@@ -108,7 +108,8 @@ def is_other_apis_event(chunk: Json) -> bool:
     """Tell an event that only a provider's own `to_chunks` can read."""
     if "choices" in chunk or "error" in chunk:
         return False
-    return "candidates" in chunk or chunk.get("type", "ping") != "ping"
+    is_typed_event = "type" in chunk and chunk["type"] != "ping"  # Chat servers send pings too.
+    return is_typed_event or "candidates" in chunk
 
 
 def extras_of_chunk(key: str, value: object) -> Json:

@@ -99,6 +99,7 @@ class Tagged(TypedDict, total=False):
 
 Holder = TypeVar("Holder", bound=Tagged)
 
+# The keys whose wrong type would break a converter. The others are only tested or compared.
 _DATA_TYPES: dict[str, type] = {
     **dict.fromkeys(("provider", "media_type", "item_type", "container"), str),
     **dict.fromkeys(("block", "extra", "bound_to", "continues", "cache_point"), dict),
@@ -150,7 +151,7 @@ def data_of(holder: Tagged, provider: str | None = None) -> ProviderData:
 
 
 def attach(holder: Holder, provider: str, data: ProviderData) -> Holder:
-    """Add to the `provider_data` of a message, part or tool, if there is anything to put in it."""
+    """Add to the `provider_data` of a message, part or tool. Empty, false and 0 are left out."""
     filled = {key: value for key, value in data.items() if value}
     if filled:
         merged = {"provider": provider, **data_of(holder), **filled}

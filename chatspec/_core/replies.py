@@ -76,7 +76,7 @@ def reply_message(given: Json | ChatMessage, reply_id: object) -> ChatMessage:
     else:
         message = checked_message(cleaned)
         complete_calls(message, reply_id)
-    seen = set()
+    seen = set()  # Some servers give every call of a reply the same id.
     for index, call in enumerate(calls_of(message)):
         if call["id"] in seen:
             call["id"] = made_id(reply_id, index, call["id"])

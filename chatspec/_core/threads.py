@@ -27,10 +27,12 @@ TOOL_THREADS = 50  # For each event loop.
 _STORE_THREADS = 16
 _CANCEL_GRACE_SECONDS = 0.25
 _EXIT_GRACE_SECONDS = 1
+_POLL_SECONDS = 0.05
 
 _log = logging.getLogger("chatspec")
+# A semaphore refers to its loop, so weak keys would never die. This entry goes with its last user.
 _slots: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakValueDictionary()
-_tools: set[Future[Any]] = set()
+_running_tools: set[Future[Any]] = set()
 _tasks: set[asyncio.Future[Any]] = set()  # A loop holds its tasks only weakly.
 
 
@@ -41,7 +43,7 @@ def _store_pool() -> ThreadPoolExecutor:
 
 def _forget_parents_threads() -> None:
     _store_pool.cache_clear()
-    _tools.clear()
+    _running_tools.clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -50,7 +52,7 @@ if hasattr(os, "register_at_fork"):
 
 @atexit.register
 def _let_tools_finish() -> None:
-    wait(_tools.copy(), _EXIT_GRACE_SECONDS)
+    wait(_running_tools.copy(), _EXIT_GRACE_SECONDS)
 
 
 async def in_store_thread(job: Callable[[], T]) -> T:
@@ -76,8 +78,8 @@ async def in_tool_thread(job: Callable[[], T]) -> T:
     slots = _slots.setdefault(loop, asyncio.Semaphore(TOOL_THREADS))
     await slots.acquire()
     running = _start(job)
-    _tools.add(running)
-    running.add_done_callback(_tools.discard)
+    _running_tools.add(running)
+    running.add_done_callback(_running_tools.discard)
     running.add_done_callback(lambda _: _call_soon(loop, slots.release))
     try:
         await _completion_of(running)
@@ -92,7 +94,7 @@ async def shielded(work: Awaitable[T]) -> T:
     return await _outlast_cancellation(_start_task(work))
 
 
-def joined(job: Callable[[], T], seconds: float, late: Exception) -> T:
+def in_thread_within(job: Callable[[], T], seconds: float, late: Exception) -> T:
     """Run a job in its own thread, and raise `late` rather than wait longer for it."""
     running = _start(job)
     if not wait([running], seconds).done:
@@ -101,8 +103,8 @@ def joined(job: Callable[[], T], seconds: float, late: Exception) -> T:
     return running.result()
 
 
-async def awaited(work: Awaitable[T], seconds: float, late: Exception) -> T:
-    """Like `joined`. `asyncio.wait_for` would go on waiting for work that resists cancellation."""
+async def in_task_within(work: Awaitable[T], seconds: float, late: Exception) -> T:
+    """Await work, or cancel it and raise `late`. `asyncio.wait_for` would wait if it resisted."""
     task = _start_task(work)
     try:
         await asyncio.wait([task], timeout=seconds)
@@ -164,10 +166,13 @@ def on_loop(loop: asyncio.AbstractEventLoop, job: Callable[[], Any]) -> Any:
                 outcome.set_exception(error)
 
     _call_soon(loop, lambda: _start_task(visit()))
-    while loop.is_running() or not outcome.cancel():
-        if wait([outcome], 0.05).done:
+    while True:  # Nothing signals that a loop has stopped, so we poll.
+        # `cancel` takes the job back only if the loop has not begun it, so it never runs twice.
+        if not loop.is_running() and outcome.cancel():
+            break
+        if wait([outcome], _POLL_SECONDS).done:
             return outcome.result()
-        if loop.is_closed() and outcome.running():
+        if loop.is_closed() and outcome.running():  # It was begun, and will never end.
             raise asyncio.CancelledError
     result = job()
     # Only a loop can finish an async hook, and without the hook the result would be lost.
