@@ -55,7 +55,7 @@ def parse_line(line: str) -> object:
     """Parse one of `numbered_lines`."""
     if not line.isascii():
         try:
-            line.encode()
+            line.encode()  # Each bad byte was read as a surrogate, which fails here.
         except UnicodeEncodeError:
             raise not_utf8(1) from None
     data = decode(line.rstrip("\n"))

@@ -57,7 +57,7 @@ def read_example(data: object) -> Example:
         found = list_keys(data) if isinstance(data, dict) else describe(data)
         wanted = 'a list of messages, or an object with "messages" or "conversations"'
         raise MessageError(f"expected {wanted}; got {found}.")
-    example: Json = copy_json({**data, key: None})
+    example: Json = copy_json({**data, key: None})  # `messages` keeps its place in the order.
     if key != "messages":
         del example[key]
     try:
@@ -92,7 +92,7 @@ def _system_message(content: object) -> ChatMessage:
     try:
         return pack([{"role": "system", "content": content}])[0]
     except MessageError as error:
-        error.steps = ("system", *error.steps[2:])
+        error.steps = ("system", *error.steps[2:])  # In place of `[0].content`.
         raise
 
 

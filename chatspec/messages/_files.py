@@ -56,12 +56,12 @@ def read_messages(path: FilePath, *, errors: OnError = "raise") -> list[MessageP
                 raise MessageError(_SEVERAL)
             return as_params(pack_parsed(data))
     messages: list[ChatMessage] = []
-    has_conversation, has_several_lines = False, False
-    for number, line in enumerate(_read_lines(path, _history_line, errors)):
+    lines, conversations = 0, 0
+    for line in _read_lines(path, _history_line, errors):
         messages += line.messages
-        has_conversation = has_conversation or line.is_conversation
-        has_several_lines = number > 0
-    if has_conversation and has_several_lines:
+        lines += 1
+        conversations += line.is_conversation
+    if conversations and lines > 1:  # A whole conversation must be the only line.
         with located(path):
             raise MessageError(_SEVERAL)
     return as_params(messages)
@@ -154,7 +154,7 @@ def pack_line(data: object) -> list[ChatMessage]:
     try:
         return pack_parsed(data)
     except MessageError as error:
-        if isinstance(data, dict) and error.steps[:1] == (0,):
+        if isinstance(data, dict) and error.steps[:1] == (0,):  # A lone message has no index.
             error.steps = error.steps[1:]
         raise
 
@@ -162,13 +162,13 @@ def pack_line(data: object) -> list[ChatMessage]:
 def pack_example(
     body: object, packer: Callable[[object], list[ChatMessage]] = pack_parsed
 ) -> Example:
-    """Validate an example that is to stay exactly as it is."""
+    """Validate an example in the fine-tuning layout. Unlike `read_example`, convert nothing."""
     if not is_body(body):
         raise MessageError(f'expected an object with "messages"; got {describe(body)} without.')
-    rest: Json = {**body, "messages": None}
-    if "tools" in rest and hasattr(rest["tools"], "definitions"):
-        rest["tools"] = rest["tools"].definitions
-    example: Example = copy_json(rest)
+    shell: Json = {**body, "messages": None}  # The key keeps its place in the order.
+    if hasattr(shell.get("tools"), "definitions"):  # A `Toolbox`, which is in a later layer.
+        shell["tools"] = shell["tools"].definitions
+    example: Example = copy_json(shell)
     example["messages"] = packer({"messages": body["messages"]})
     return example
 

@@ -34,25 +34,18 @@ def as_chat_messages(turns: list[object]) -> list[object]:
         except MessageError as error:
             raise error.under(index) from None
     objects = [message for message in messages if isinstance(message, dict)]
-    if objects == messages:
+    if len(objects) == len(messages):  # Or else `pack` is about to refuse them.
         _pair(objects)
     return messages
 
 
 def _message(turn: Json) -> Json:
-    speaker, text_key = turn.get("role"), "content"
-    message = turn.copy()
-    if speaker is None and "from" in turn:
-        speaker = message.pop("from")
-        if not isinstance(speaker, str) or speaker not in _ROLES:
-            reason = f"expected one of {', '.join(_ROLES)}; got {describe(speaker)}."
-            raise MessageError(reason, "from")
-        if "content" not in turn:
-            text_key = "value"
-            if "value" not in turn:
-                raise MessageError('a turn with "from" needs a "value".')
-            message["content"] = message.pop("value")
-        message = {"role": speaker, **message}
+    if turn.get("role") is None and "from" in turn:
+        speaker, message = turn["from"], _with_chats_keys(turn)
+        text_key = "content" if "content" in turn else "value"
+    else:
+        speaker, message = turn.get("role"), turn.copy()
+        text_key = "content"
     if isinstance(speaker, str) and speaker in _ROLES:
         message["role"] = _ROLES[speaker]
     if speaker == "function_call" and not message.get("tool_calls"):
@@ -64,6 +57,20 @@ def _message(turn: Json) -> Json:
         message["content"] = _as_text(message["content"])
     if "images" in message:
         return with_images_as_parts(message)
+    return message
+
+
+def _with_chats_keys(turn: Json) -> Json:
+    """Return a copy of ShareGPT's turn, with `role` and `content` for its `from` and `value`."""
+    speaker = turn["from"]
+    if not isinstance(speaker, str) or speaker not in _ROLES:
+        raise MessageError(f"expected one of {', '.join(_ROLES)}; got {describe(speaker)}.", "from")
+    message = {"role": speaker, **turn}
+    del message["from"]
+    if "content" not in turn:
+        if "value" not in turn:
+            raise MessageError('a turn with "from" needs a "value".')
+        message["content"] = message.pop("value")
     return message
 
 
@@ -101,7 +108,7 @@ def _as_text(value: object) -> str:
 
 
 def _pair(messages: list[Json]) -> None:
-    """Fill in missing ids. Results answer calls by name if they have one, and else in order."""
+    """Fill in missing ids, for each run of results and the run of calling turns before it."""
     waiting: list[Json] = []
     results: dict[int, Json] = {}
     for index, message in enumerate(messages):
@@ -109,7 +116,7 @@ def _pair(messages: list[Json]) -> None:
             results[index] = message
             continue
         calls = message.get("tool_calls")
-        if results or not calls:
+        if results or not calls:  # Parallel calls may each have a turn, with the results after.
             _answer(waiting, results)
             waiting, results = [], {}
         if isinstance(calls, list):
@@ -118,6 +125,7 @@ def _pair(messages: list[Json]) -> None:
 
 
 def _answer(calls: list[Json], results: dict[int, Json]) -> None:
+    """Give a result and its call one id. They match by id, then by tool name, then in order."""
     if not results:
         return
     call_ids = [call.get("id") for call in calls]
@@ -144,7 +152,7 @@ def _tool_named_by(result: Json) -> object:
 
 
 def _may_answer(result: Json, call: Json) -> bool:
-    if result.get("tool_call_id") and call.get("id"):
+    if result.get("tool_call_id") and call.get("id"):  # Equal ids have been matched already.
         return False
     name, function = _tool_named_by(result), call.get("function")
     return not name or not isinstance(function, dict) or function.get("name") == name
