@@ -37,11 +37,11 @@ class Fit(NamedTuple):
 
     messages: list[ChatMessage]
     tokens: int
-    """With every old result cleared that may be."""
+    """Its size before any cleared result is given back."""
     is_cut: bool
     """Something in the unbroken part was left out, so nothing before that could have stayed."""
     lacks_a_question: bool
-    """A user message of the open turn was left out."""
+    """An open question after the first did not fit, so there is no use in reading more of them."""
 
 
 class _Cut(NamedTuple):
@@ -70,12 +70,14 @@ def _tokens_if_all_fits(messages: list[ChatMessage], budget: Budget) -> int | No
     if budget.max_tokens is None:
         return 0
     if len(messages) * _TOKENS_IN_A_SHORT_MESSAGE > budget.max_tokens:
-        return None  # Not worth counting.
+        return None  # It is unlikely to fit, and `_Fitter` would then count it again.
     tokens = budget.fixed + budget.cost(messages)
     return tokens if tokens <= budget.max_tokens else None
 
 
 class _Fitter:
+    """Takes groups while they fit. The cut may then fall after some that were taken."""
+
     def __init__(self, messages: list[ChatMessage], budget: Budget, outline: Outline) -> None:
         self._messages = messages
         self._budget = budget
@@ -87,12 +89,12 @@ class _Fitter:
         self._taken: dict[int, _Group] = {}  # By their start.
         self._tokens = self._head_tokens
         self._size = outline.head
-        self._uncleared: dict[int, _Group] = {}  # What some of those would be, left whole.
-        self._results_seen = 0
+        self._uncleared: dict[int, _Group] = {}  # Those whose results were cleared, as they were.
+        self._results_seen = 0  # From the newest back, for `keep_results`.
 
     def run(self, summary: int | None) -> Fit:
         questions = self._outline.open_questions()
-        newest = self._take_the_least(questions[0] if questions else None)
+        newest = self._take_the_minimum(questions[0] if questions else None)
 
         if summary is not None:
             self._pin(summary)
@@ -144,38 +146,38 @@ class _Fitter:
 
     # 1. What must stay
 
-    def _take_the_least(self, question: int | None) -> int:
+    def _take_the_minimum(self, question: int | None) -> int:
         """Take the last question and the newest group after it. Return where that group starts."""
         floor = self._outline.unbroken_from
         if question is not None:
             floor = max(question + 1, floor)
-        # A reminder after the newest group does not take that group's place.
+        # What follows the newest reply, such as a system reminder, joins its group.
         newest = self._outline.newest_reply(floor)
-        least = {}
+        minimum = {}
         if newest < len(self._messages):
-            least[newest] = self._smallest_form(newest, len(self._messages))
+            minimum[newest] = self._smallest_form(newest, len(self._messages))
         if question is not None:
             end = min(self._outline.end_of_group(question), newest)
-            least[question] = within_share(self._messages[question:end], self._budget)
-        if not self._take(least):
-            self._squeeze(least, newest)
+            minimum[question] = within_share(self._messages[question:end], self._budget)
+        if not self._take(minimum):
+            self._squeeze(minimum, newest)
         return newest
 
-    def _squeeze(self, least: dict[int, _Group], newest: int) -> None:
+    def _squeeze(self, minimum: dict[int, _Group], newest: int) -> None:
         """Shorten the newest results as far as it takes, or raise `BudgetError`."""
         budget = self._budget
-        size = self._size + sum(map(len, least.values()))
+        size = self._size + sum(map(len, minimum.values()))
         if size > self._max_messages:
             raise budget.too_many_messages(size)
         group = self._messages[newest:]
         has_results = any(message["role"] in RESULT_ROLES for message in group)
         if budget.shorten and has_results and budget.max_tokens is not None:
-            others = sum(budget.cost(least[start]) for start in least if start != newest)
-            least[newest] = shortened(group, budget, budget.max_tokens - self._tokens - others)
+            others = sum(budget.cost(minimum[start]) for start in minimum if start != newest)
+            minimum[newest] = shortened(group, budget, budget.max_tokens - self._tokens - others)
             self._uncleared.pop(newest, None)
-            if self._take(least):
+            if self._take(minimum):
                 return
-        needed = self._tokens + sum(map(budget.cost, least.values()))
+        needed = self._tokens + sum(map(budget.cost, minimum.values()))
         raise budget.too_many_tokens(needed, has_results=has_results)
 
     # 2. Pins
@@ -190,7 +192,7 @@ class _Fitter:
         return self._take(groups)
 
     def _pin_earlier_questions(self, questions: list[int]) -> bool:
-        """Pin the one that set the task, then the others from the newest. Tell if those fit."""
+        """Pin the one that set the task, then others from the newest. Tell if the others fit."""
         if not questions:
             return True
         *others, task = questions
@@ -222,7 +224,10 @@ class _Fitter:
         return _Cut(floor, self._tokens), False
 
     def _steadiest(self, cuts: list[_Cut], overflow: int) -> _Cut:
-        """Choose among cuts that fit, which come newest first. `overflow` is before them all."""
+        """Return the roundest of the cuts that fit, which come newest first.
+
+        `overflow` is the start of the group before them all, which did not fit.
+        """
         best = cuts[-1]
         if self._budget.is_exact:
             return best
@@ -244,7 +249,7 @@ class _Fitter:
     # 4. Results
 
     def _restore_results(self, kept: list[int], tokens: int, is_cut: bool) -> None:
-        """Give back the newest of the cleared results, as far as they fit."""
+        """Give back the newest cleared results: all if they fit, or else from a steady cut on."""
         cleared_starts = [start for start in reversed(kept) if start in self._uncleared]
         if not cleared_starts:
             return
@@ -268,6 +273,7 @@ class _Fitter:
             return cleared_groups
         if self._budget.is_exact:
             return 0
+        # Never all of them, so that `_steadiest` always chooses where the clearing ends.
         return min(_CLEARING_BATCH, cleared_groups - 1)
 
     def _window(self, kept: list[int]) -> list[ChatMessage]:

@@ -4,6 +4,7 @@
 - A *group* is a message with the results that follow it. It is kept or dropped whole.
 - A *question* is a user message that starts a turn. The *open* questions are the last one, and
   those before it back to a final answer.
+- A *compaction* is a provider's own summary, inside a reply. The *summary* is ours, from a store.
 
 Groups and questions are named by the index of their first message.
 """
@@ -53,7 +54,7 @@ class Outline:
         return opens_turn(self._messages[at])
 
     def open_questions(self) -> list[int]:
-        """Return them, newest first."""
+        """Return the open questions, newest first."""
         questions: list[int] = []
         for at in reversed(range(self.head, len(self._messages))):
             if self.is_question(at):
@@ -101,7 +102,7 @@ class Outline:
             return at - self.head
         if at < len(positions):
             return positions[at]
-        return positions[-1] + 1
+        return positions[-1] + 1  # The end of the thread.
 
     def _is_final_answer(self, at: int) -> bool:
         message = self._messages[at]

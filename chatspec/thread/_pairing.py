@@ -80,7 +80,10 @@ def is_paired(messages: list[ChatMessage], origins: list[int], known: Known) -> 
 def pair(
     thread: Iterable[Placed], findings: list[Finding], known: Known, *, continued: bool
 ) -> list[Placed]:
-    """Return the thread with its calls and results paired, and add to `findings` what that took."""
+    """Return the thread with its calls and results paired, and add to `findings` what that took.
+
+    In a `continued` thread, results at the start answer calls that the server holds.
+    """
     return _Pairing(findings, known).run(thread, continued)
 
 
@@ -93,13 +96,15 @@ class _Group:
 
 
 class _Pairing:
+    """Opens a group for each message but a result, files the results, and closes the groups."""
+
     def __init__(self, findings: list[Finding], known: Known) -> None:
         self._findings = findings
         self._known = known
         self._groups: dict[int, _Group] = {}  # By origin, in order.
         self._newest_origin = -1
         self._open_calls: dict[str, list[CallPlace]] = {}  # By id, with the next to answer last.
-        self._answered_calls: dict[str, CallPlace] = {}
+        self._answered_calls: dict[str, CallPlace] = {}  # By id, for a second result to join.
 
     def run(self, thread: Iterable[Placed], continued: bool) -> list[Placed]:
         strays = []
@@ -108,13 +113,16 @@ class _Pairing:
             role = placed.message["role"]
             if role != "tool" and role not in SYSTEM_ROLES:
                 server_has_the_call = False
-            if role != "tool" or server_has_the_call or data_of(placed.message).get("call_is_held"):
+            if role != "tool":
                 self._open_group(placed)
+            elif server_has_the_call or data_of(placed.message).get("call_is_held"):
+                self._open_group(placed)  # Its call is not in this thread, so it stays as it is.
             elif not self._answer(placed):
                 strays.append(placed)
 
+        # A result may have been stored before its call, but only a call that is still open.
         self._answered_calls.clear()
-        for stray in strays:  # A result may have been stored before its call.
+        for stray in strays:
             if not self._answer(stray):
                 fault = f"The result for {stray.message['tool_call_id']!r} has no call."
                 self._report(stray.origin, "orphan_result", fault, "It was dropped.")
