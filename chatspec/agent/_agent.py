@@ -45,7 +45,7 @@ class Agent:
     """The tool loop around a function that you pass in, such as `client.chat.completions.create`.
 
     `params`, such as `model=`, go to that function. Options may instead be class attributes, and
-    one call may override any but the last three here.
+    one call may override any but `instructions_file`, `name` and `description`.
 
     - `instructions`: a system message that is sent first and never stored.
     - `tools`: a list or a `Toolbox`.
@@ -309,6 +309,7 @@ def loop_of(agent: Agent, driver: Driver, usage: Usage | None = None, /, **optio
         given = options.pop(name, None)
         return getattr(agent, name) if given is None else given
 
+    # Each of our options is popped, so those that are left at the end are the model's.
     label = options.pop("label", None)
     setup = Setup(
         toolbox=as_toolbox(overridable("tools")),
@@ -329,7 +330,7 @@ def loop_of(agent: Agent, driver: Driver, usage: Usage | None = None, /, **optio
         model=agent._adapter,
         overheads=agent._overheads,
         hooks=_hooks_of(agent, driver),
-        params=_params_of(agent, options),  # Last, so that it gets only what is left.
+        params=_params_of(agent, options),  # This must come last.
     )
     if setup.compact and setup.token_budget is None:
         raise UsageError("compact=True needs a token_budget, to know when.")

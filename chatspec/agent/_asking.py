@@ -54,13 +54,13 @@ class Asker:
     async def ask(
         self, window: list[ChatMessage], params: Json, format: object
     ) -> Completion | Streaming:
-        """Call the model. The window is given away."""
+        """Call the model. The window is handed on uncopied, so do not use it afterwards."""
         model, toolbox, hooks = self._setup.model, self._setup.toolbox, self._setup.hooks
         if hooks.before_llm_call is None:
             thread = Review.of_repaired(window)
             tools = offered_by(toolbox)
         else:
-            definitions = toolbox.definitions
+            definitions = toolbox.definitions  # A copy, which the hook may change in place.
             changed = await self._hook(hooks.before_llm_call, self._driver, window, definitions)
             messages = pack(window if changed is None else changed)
             thread = review(messages, continued=self.is_continued(params))
@@ -93,6 +93,7 @@ class Asker:
         names = []
         tools: list[object] = []
         for definition in definitions:
+            # Chat has the name under the key that `type` gives. Other APIs have it at the top.
             body = definition.get(definition.get("type", ""), definition)
             names.append(body.get("name"))
             own = own_tools.get(body.get("name"))

@@ -52,16 +52,17 @@ class Caller:
             )
             started: dict[int, ToolCall] = {}
             async with aclosing(runner.progress()) as progress:
-                async for index, call, result, waiting in progress:
-                    if result is not None:
-                        message = self.add_result(result)
+                async for step in progress:
+                    at = step.position
+                    if step.result is not None:
+                        message = self.add_result(step.result)
                         if is_watched:
-                            yield self.ended(ledger.key(index), started[index], result, message)
-                    elif is_watched and waiting is not None:
-                        yield ToolWaitingEvent(label, waiting)
+                            yield self.ended(ledger.key(at), started[at], step.result, message)
+                    elif is_watched and step.waiting is not None:
+                        yield ToolWaitingEvent(label, step.waiting)
                     elif is_watched:
-                        started[index] = _view_of(call)
-                        yield ToolStartEvent(label, ledger.key(index), started[index])
+                        started[at] = _view_of(step.call)
+                        yield ToolStartEvent(label, ledger.key(at), started[at])
             if not self._session.has_approved_calls():  # One may be approved while others run.
                 break
             is_resuming = False

@@ -59,7 +59,10 @@ class Run(list[Message], Generic[T]):
 
 
 class _AnyEvent:
-    """What every event has, so that `event.text_delta` needs no test of its type."""
+    """What every event has, so that `event.text_delta` needs no test of its type.
+
+    An event that requires one of these declares it as `field()`, or it would inherit the default.
+    """
 
     text_delta: str = ""
     reasoning_delta: str = ""

@@ -1,6 +1,7 @@
 """The tool loop, written once. Every entry point of `Agent` only drives it.
 
 A *turn* here is one call of the model: take a window, ask, store the reply, and run its calls.
+Elsewhere, as in `ModelStartEvent.opens_turn`, a turn is a user's message and all that answers it.
 
 - The loop awaits nothing but its driver, so the same code serves `run` and `arun`.
 - The thread is its only memory. Each window comes from the log, so a resumed run is like any other.
@@ -8,7 +9,7 @@ A *turn* here is one call of the model: take a window, ask, store the reply, and
   typed answer is raised.
 - If the reader of a stream leaves, the text that it was given is stored.
 - What the caller, a hook or the model's function is handed shares nothing with the state.
-- A run that nobody watches takes the same steps, and only builds no events.
+- A run that nobody watches takes the same steps, and only skips building most events.
 """
 
 from __future__ import annotations
@@ -36,10 +37,10 @@ from chatspec.agent._events import (
 )
 from chatspec.agent._replies import (
     ModelReply,
-    Verdict,
+    Outcome,
     after_calls,
     correction_for,
-    judge_reply,
+    outcome_of,
     stopped_reply,
 )
 from chatspec.agent._setup import Setup
@@ -131,6 +132,7 @@ class Loop:
                 async for event in events:
                     yield event
             self._session.require_turn()
+            # A typed run has only an answer that it has parsed itself, so it asks again.
             is_finished = self._session.is_answered() and not self._setup.format
             has_more_to_ask = not is_finished and not self._run.pending
         if has_more_to_ask:
@@ -162,18 +164,18 @@ class Loop:
                 reply = await asker.received(response, self._driver)
 
             allows_calls = params.get("tool_choice") != "none"
-            verdict = judge_reply(
+            outcome = outcome_of(
                 reply, asker.hidden, wants_words=wants_words, allows_calls=allows_calls
             )
-            answer = self._answer_in(reply, verdict)
-            withheld = await self._store(reply_id, reply, verdict, answer.correction)
+            answer = self._answer_in(reply, outcome)
+            withheld = await self._store(reply_id, reply, outcome, answer.correction)
             for event in self._announce(reply_id, reply, answer.view, withheld):
                 yield event
             if answer.correction is not None:
                 continue
             if answer.problem is not None:
                 raise answer.problem
-            if not verdict.goes_on:
+            if not outcome.goes_on:
                 return
 
             async with self._running_calls() as events:
@@ -203,15 +205,15 @@ class Loop:
         given: list[str] = []
         try:
             async with aclosing(self._asker.deltas(response)) as deltas:
-                async for text, reasoning, _, calls in deltas:
-                    if text or reasoning:
-                        given.append(text)
-                        yield DeltaEvent(self._setup.label, text, reasoning)
-                    for position, name, arguments in calls:
-                        key = call_key(reply_id, position)
-                        yield ToolDeltaEvent(self._setup.label, key, name, arguments)
+                async for delta in deltas:
+                    if delta.text or delta.reasoning:
+                        given.append(delta.text)
+                        yield DeltaEvent(self._setup.label, delta.text, delta.reasoning)
+                    for call in delta.tool_calls:
+                        key = call_key(reply_id, call.position)
+                        yield ToolDeltaEvent(self._setup.label, key, call.name, call.arguments)
         except BaseException as ending:
-            has_left = not isinstance(ending, Exception)
+            has_left = not isinstance(ending, Exception)  # It was closed, cancelled or interrupted.
             if has_left and "".join(given).strip():
                 await self._driver.shield(self._store_stopped(reply_id, "".join(given)))
             raise
@@ -219,10 +221,10 @@ class Loop:
     async def _store_stopped(self, reply_id: str, text: str) -> None:
         reply = await self._asker.received(stopped_reply(text), self._driver)
         with suppress(ConflictError):  # The thread has moved on, and nobody is here to be told.
-            await self._store(reply_id, reply, Verdict({}, goes_on=False), None)
+            await self._store(reply_id, reply, Outcome({}, goes_on=False), None)
 
-    def _answer_in(self, reply: ModelReply, verdict: Verdict) -> _Answer:
-        if not self._setup.format or verdict.goes_on:
+    def _answer_in(self, reply: ModelReply, outcome: Outcome) -> _Answer:
+        if not self._setup.format or outcome.goes_on:
             return _Answer(reply.view())
         try:
             return _Answer(reply.typed_view(self._setup.format))
@@ -232,15 +234,16 @@ class Loop:
             return _Answer(reply.view(), problem, correction)
 
     async def _store(
-        self, reply_id: str, reply: ModelReply, verdict: Verdict, correction: str | None
+        self, reply_id: str, reply: ModelReply, outcome: Outcome, correction: str | None
     ) -> dict[int, Result]:
+        """Store a reply, and return the results that were stored for its withheld calls."""
         job = partial(
             self._session.add_reply,
             reply_id,
             reply.message,
             reply.facts,
-            verdict.withheld,
-            goes_on=verdict.goes_on,
+            outcome.withheld,
+            goes_on=outcome.goes_on,
             correction=correction,
         )
         return await self._driver.store(job, self._session.where)

@@ -59,7 +59,7 @@ def stopped_reply(text: str) -> Completion:
     return cast(Completion, {**envelope, "choices": [choice]})
 
 
-class Verdict(NamedTuple):
+class Outcome(NamedTuple):
     """What follows from a reply."""
 
     withheld: dict[int, Result]
@@ -68,14 +68,14 @@ class Verdict(NamedTuple):
     """The model must be asked again."""
 
 
-def judge_reply(
+def outcome_of(
     reply: ModelReply, hidden: Container[str], *, wants_words: bool, allows_calls: bool
-) -> Verdict:
+) -> Outcome:
     """Decide what follows from a reply. `hidden` names the tools that were not offered."""
     is_paused = ending_of(reply.choice) == "paused"
     calls = calls_of(reply.message)
     if not calls:
-        return Verdict({}, is_paused)
+        return Outcome({}, is_paused)
     reasons = withheld_calls(reply.message, reply.facts)
     withheld = {}
     for index, call in enumerate(calls):
@@ -89,7 +89,7 @@ def judge_reply(
             continue
         withheld[index] = failure(call, not_run(reason))
     is_last = wants_words or is_refused(reply.message, reply.facts)
-    return Verdict(withheld, is_paused or not is_last)
+    return Outcome(withheld, is_paused or not is_last)
 
 
 def correction_for(problem: Exception) -> str | None:
@@ -100,7 +100,10 @@ def correction_for(problem: Exception) -> str | None:
 
 
 def after_calls(params: Json, *, wants_words: bool) -> Json:
-    """A choice that forces a call holds for one turn, or there could never be an answer."""
+    """Return the params for the turn after some calls.
+
+    A choice that forces a call holds for one turn, or there could never be an answer.
+    """
     if wants_words:  # The tools stay, because providers cache and sign the prefix with them.
         return {**params, "tool_choice": "none"}
     choice = params.get("tool_choice")

@@ -39,6 +39,7 @@ def delegating_tool(new_loop: _LoopMaker, options: ToolOptions) -> Tool[..., str
             raise ToolError(f"{options['name']}'s answer was cut off. It began: {run.text}")
         return run.text
 
+    # This gives the tool its schema, and serves a direct call. A toolbox runs `delegate`.
     def ask(task: str, context: Injected[Any] = None) -> str:
         """Hand a task to another agent, and get its answer.
 

@@ -53,6 +53,7 @@ class Voting:
         return cls(issues, 5, 3, max_retries)
 
 
+# The model reads this class's name and docstring, as its response format.
 @dataclass
 class Verdict:
     """A judgement of an answer against one requirement.
