@@ -162,6 +162,7 @@ class ToolReader:
                 return Choice("native", native=own["block"])
             if "allowed_tools" in given:
                 limit = given["allowed_tools"]
+                require_choice("mode", limit["mode"], "auto", "required")
                 return self._limited(limit["mode"], limit["tools"])
             if "function" in given or "custom" in given:
                 return self._limited("named", [given])
@@ -169,7 +170,6 @@ class ToolReader:
             return Choice("native", native=native) if native else None
 
     def _limited(self, mode: Mode, tools: list[Json]) -> Choice:
-        require_choice("mode", mode, "auto", "required", "named")
         allowed: list[NamedTool] = []
         for tool in tools:
             kind: Literal["function", "custom"] = "custom" if "custom" in tool else "function"

@@ -42,11 +42,19 @@ class Options(TypedDict, total=False):
 
 
 def call_with_keywords(create: Callable[..., Any], body: Json, params: Json) -> Callable[[], Any]:
-    """Return the SDK call for a body. Nested params, such as `text`, are merged into it."""
+    """Return the SDK call for a body and the caller's params."""
+    return partial(create, **with_params(body, params))
+
+
+def with_params(body: Json, params: Json) -> Json:
+    """Return a body with the caller's params. Nested ones, such as `text`, are merged into it."""
+    keywords = dict(body)
     for key, value in params.items():
-        are_both_objects = isinstance(value, Mapping) and isinstance(body.get(key), dict)
-        body[key] = {**value, **body[key]} if are_both_objects else value
-    return partial(create, **body)
+        if isinstance(value, Mapping) and isinstance(body.get(key), dict):
+            keywords[key] = {**value, **body[key]}
+        else:
+            keywords[key] = value
+    return keywords
 
 
 def _itself(result: object) -> object:

@@ -102,7 +102,9 @@ class Request(Target):
     ) -> Json:
         """Return a fresh schema in this API's dialect. One that came from it is left alone.
 
-        If the dialect cannot state it and losses are allowed, the definition stops being strict.
+        If the dialect cannot state it and losses are allowed, the definition stops being strict:
+        read its `strict` only after this.
+
         `is_described` puts a response format's description into its schema. Without `mends`, a
         plain schema does not get its missing `properties` and `items`.
         """
@@ -120,13 +122,14 @@ class Request(Target):
         return schema
 
     def _dialect_for(self, definition: Definition) -> Dialect | None:
+        """Return the dialect to restate a schema in, or None if it can go as it is."""
         strict = self.rules.strict_dialect
         if strict is None or not definition.body.get("strict"):
             return self.rules.plain_dialect
         origin = data_of(definition.whole).get("provider", "chat")
         is_in_chats_dialect = not definition.is_original and origin in ("chat", "responses")
         if strict is CHAT_STRICT and is_in_chats_dialect:
-            return None
+            return None  # Whoever marked it strict wrote it for this dialect.
         return strict
 
     def _restated(

@@ -117,7 +117,7 @@ class _Walk:
         self._is_legal_id = re.compile(target.rules.id_pattern).fullmatch
         self._used_ids: set[str] = set()
         self._legal_names: dict[str, str] = {}
-        # Of the newest reply. Its calls are legal, but filed under the ids that its results have.
+        # The newest reply's legal calls, by their original ids, which its results still have.
         self._open_calls: dict[str, ChatCall] = {}
         self._results: list[Turn] = []
         self._moved: list[_PlacedPart] = []
@@ -130,7 +130,7 @@ class _Walk:
             turn.joins_previous = self._rules.alternates
         elif role == "user" and self._last_role == "tool":
             if self._target.own(turn.message).get("joined"):
-                turn.joins_previous = True
+                turn.joins_previous = True  # It came from this API in one turn with the results.
             elif self._rules.reply_after_results:
                 self._add_filler("assistant", "OK", turn.index)
         self.turns.append(turn)
@@ -220,7 +220,7 @@ class _Walk:
         call = self._open_calls.pop(message["tool_call_id"], None)
         if call is not None and call["id"] != message["tool_call_id"]:
             message = {**message, "tool_call_id": call["id"]}
-        result = Turn("tool", message, index, (), call)
+        result = Turn("tool", message, index, call=call)
         content = message["content"]
         if type(content) is list:
             self._move_media(result, content)

@@ -14,6 +14,8 @@ from chatspec._core.chat import ChatCall, ChatPart
 from chatspec._core.json_data import Json, decode
 from chatspec.providers._walk import Turn
 
+PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"  # What Gemini asks for on foreign calls.
+
 Written = TypeVar("Written", bound=Mapping[str, object])
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from chatspec._core.json_data import MAX_DEPTH, Json
-from chatspec.providers._format import call_with_keywords
+from chatspec.providers._format import with_params
 from chatspec.providers._raw import at, other_keys, plain, without_nulls
 
 _BINARY_KEYS = ("bytes", "redactedContent")
@@ -44,8 +44,7 @@ def to_sdk(body: Json, **params: Any) -> dict[str, Any]:
     for key in body.keys() & {"messages", "system"}:
         with at(key):
             keywords[key] = _decoded(body[key])
-    merge = call_with_keywords(dict, keywords, params)  # Calling `dict` gives the keywords back.
-    return dict(merge())
+    return with_params(keywords, params)
 
 
 def _decoded(value: object) -> object:

@@ -25,10 +25,9 @@ from chatspec.providers._raw import other_keys, without_nulls
 from chatspec.providers._request import Request
 from chatspec.providers._servers import Server
 from chatspec.providers._walk import EMPTY, Turn
+from chatspec.providers._writing import PLACEHOLDER_SIGNATURE
 from chatspec.providers.chat._parts import write_part
 from chatspec.providers.chat._tools import write_choice, write_format, write_tools
-
-PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"  # What Gemini asks for on foreign calls.
 
 _ALWAYS_SENT = frozenset(("role", "content"))
 _ALWAYS_SENT_IN_A_RESULT = _ALWAYS_SENT | {"tool_call_id"}

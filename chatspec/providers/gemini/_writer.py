@@ -16,8 +16,13 @@ from chatspec.providers._definitions import Choice, Definition
 from chatspec.providers._media import media_in
 from chatspec.providers._request import Request
 from chatspec.providers._walk import EMPTY, Turn
-from chatspec.providers._writing import Written, arguments_of, with_extra, words_of
-from chatspec.providers.chat._writer import PLACEHOLDER_SIGNATURE
+from chatspec.providers._writing import (
+    PLACEHOLDER_SIGNATURE,
+    Written,
+    arguments_of,
+    with_extra,
+    words_of,
+)
 from chatspec.providers.gemini._spelling import (
     FORMAT_SCHEMA,
     TOOL_SCHEMA,
