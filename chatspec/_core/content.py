@@ -85,7 +85,7 @@ def parse_object(text: str) -> Json | None:
     """Return the JSON object that is all of `text`, or None if it is anything else."""
     try:
         value = decode(text)
-        if type(value) is not dict or text[0] == "\ufeff":
+        if type(value) is not dict or text[0] == "\ufeff":  # `decode` takes a BOM; servers do not.
             return None
         for item in value.values():
             if type(item) is not str:

@@ -47,33 +47,33 @@ def copy_again(value: Any) -> Any:
     return value
 
 
-def copy_json(value: Any, room: int = MAX_DEPTH) -> Any:
+def copy_json(value: Any, depth_left: int = MAX_DEPTH) -> Any:
     """Return a deep copy made of JSON types alone, or raise `MessageError` with the path.
 
     Tuples and iterators become lists. Our models and SDK objects become dicts.
     """
     kind = type(value)
     if kind is dict:
-        if not room:
+        if not depth_left:
             raise MessageError(_TOO_DEEP)
         copy = value.copy()
         for key in value:
             if type(key) is not str:
-                return copy_json({_text_key(key): item for key, item in value.items()}, room)
+                return copy_json({_text_key(key): item for key, item in value.items()}, depth_left)
             item = value[key]
             if type(item) is not str and item is not None:
                 try:
-                    copy[key] = copy_json(item, room - 1)
+                    copy[key] = copy_json(item, depth_left - 1)
                 except MessageError as error:
                     raise error.under(key) from None
         return copy
     if kind is list:
-        if not room:
+        if not depth_left:
             raise MessageError(_TOO_DEEP)
         copy = []
         try:
             for item in value:
-                copy.append(item if type(item) is str else copy_json(item, room - 1))
+                copy.append(item if type(item) is str else copy_json(item, depth_left - 1))
         except MessageError as error:
             raise error.under(len(copy)) from None
         return copy
@@ -87,7 +87,7 @@ def copy_json(value: Any, room: int = MAX_DEPTH) -> Any:
         if not isfinite(value):
             raise MessageError(f"{value} is not a JSON number.")
         return value
-    return copy_json(_as_builtin(value), room)
+    return copy_json(_as_builtin(value), depth_left)
 
 
 def _text_key(key: object) -> str:
@@ -126,6 +126,7 @@ def dump_sdk(value: Any, *, keep_nulls: bool = False) -> Any:
             by_alias=True,
             exclude_unset=keep_nulls,
             exclude_none=not keep_nulls,
+            # What the SDKs add to a reply: parsed objects, and the HTTP response.
             exclude={"parsed", "parsed_output", "sdk_http_response"},
             warnings=False,
         )

@@ -40,6 +40,19 @@ MessagesLike: TypeAlias = MessageLike | Iterable[MessageLike]
 FactsByPosition: TypeAlias = dict[int, ReplyFacts]
 
 
+class _Source(NamedTuple):
+    """How the messages came."""
+
+    role_of_text: str | None
+    """The role that a bare string gets. With None it is refused."""
+    is_just_parsed: bool
+    """Nobody else holds the dicts, so they need no copy."""
+
+
+_PARSED = _Source(None, is_just_parsed=True)
+_FROM_A_USER = _Source("user", is_just_parsed=False)
+
+
 def as_params(messages: list[ChatMessage]) -> list[MessageParam]:
     """Give validated dicts their public type."""
     return cast("list[MessageParam]", messages)
@@ -52,7 +65,8 @@ def pack(
 
     `facts` receives, by position, those of each message that came from a completion.
     """
-    return _pack(messages, role, facts)
+    source = _FROM_A_USER if role == "user" else _Source(role, is_just_parsed=False)
+    return _pack(messages, source, facts)
 
 
 def pack_parsed(data: object) -> list[ChatMessage]:
@@ -62,7 +76,7 @@ def pack_parsed(data: object) -> list[ChatMessage]:
     """
     if not isinstance(data, (list, dict)):
         raise MessageError(f"expected a list of messages; got {describe(data)}.")
-    return _pack(data, None, None)
+    return _pack(data, _PARSED, None)
 
 
 def is_body(data: object) -> TypeGuard[Mapping[str, object]]:
@@ -70,14 +84,14 @@ def is_body(data: object) -> TypeGuard[Mapping[str, object]]:
     return isinstance(data, (dict, Mapping)) and "messages" in data and "role" not in data
 
 
-def _pack(given: object, role: str | None, facts: FactsByPosition | None) -> list[ChatMessage]:
+def _pack(given: object, source: _Source, facts: FactsByPosition | None) -> list[ChatMessage]:
     if type(given) is list:
-        return _pack_each(given, role, facts)
+        return _pack_each(given, source, facts)
     if is_body(given):
-        return _pack_body(given, role, facts)
+        return _pack_body(given, source, facts)
     if isinstance(given, Iterable) and not _is_one_message(given):
-        return _pack_each(given, role, facts)
-    return _pack_each([given], role, facts)
+        return _pack_each(given, source, facts)
+    return _pack_each([given], source, facts)
 
 
 def _is_one_message(value: object) -> bool:
@@ -90,8 +104,9 @@ def _is_one_message(value: object) -> bool:
 
 
 def _pack_body(
-    body: Mapping[str, object], role: str | None, facts: FactsByPosition | None
+    body: Mapping[str, object], source: _Source, facts: FactsByPosition | None
 ) -> list[ChatMessage]:
+    # Anthropic's requests and a saved State both keep the system prompt in a key of its own.
     if body.get("system") or body.get("identification_context"):
         raise MessageError(
             "the system prompt beside `messages` would be lost. Read this with State.from_json, "
@@ -101,7 +116,7 @@ def _pack_body(
     try:
         if messages is None or isinstance(messages, (str, Mapping)):
             raise MessageError(f"expected a list; got {describe(messages)}.")
-        return _pack(messages, role, facts)
+        return _pack(messages, source, facts)
     except MessageError as error:
         raise error.under("messages") from None
 
@@ -114,11 +129,11 @@ class _Hooks(NamedTuple):
 
 
 def _pack_each(
-    items: Iterable[Any], role: str | None, facts: FactsByPosition | None
+    items: Iterable[Any], source: _Source, facts: FactsByPosition | None
 ) -> list[ChatMessage]:
     packed: list[ChatMessage] = []
     with_unusual_calls = []
-    is_just_parsed = role is None
+    is_just_parsed = source.is_just_parsed
     hooks_by_class: dict[type, _Hooks] = {}  # Attributes are slow to find on a Pydantic model.
     for item in items:
         try:
@@ -133,10 +148,11 @@ def _pack_each(
             if type(item) is dict and is_usual(item):
                 packed.append(item if is_just_parsed else copy_usual(item))
                 continue
+            # A dict with a `type` may be another API's reply, which `_to_message` refuses.
             if type(item) is dict and "role" in item and "type" not in item:
                 message = checked_message(copy_json(item))
             else:
-                message, reply_facts = _to_message(item, role)
+                message, reply_facts = _to_message(item, source.role_of_text)
                 if facts is not None:
                     _record(facts, len(packed), reply_facts)
         except MessageError as error:
@@ -147,10 +163,17 @@ def _pack_each(
 
     for index in with_unusual_calls:
         # A call that was answered under an empty id keeps it, so that the pair stays a pair.
-        is_last = index == len(packed) - 1
-        is_answered_so = not is_last and packed[index + 1].get("tool_call_id") == ""
-        complete_calls(packed[index], make_ids=not is_answered_so)
+        complete_calls(packed[index], make_ids=not _has_result_without_id(packed, index))
     return packed
+
+
+def _has_result_without_id(messages: list[ChatMessage], reply: int) -> bool:
+    for at in range(reply + 1, len(messages)):
+        if messages[at]["role"] != "tool":
+            break
+        if messages[at]["tool_call_id"] == "":
+            return True
+    return False
 
 
 def _hooks_of(kind: type) -> _Hooks:

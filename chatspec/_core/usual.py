@@ -20,7 +20,10 @@ _FUNCTION_KEYS = frozenset(("name", "arguments"))
 
 
 def is_usual(message: Json | ChatMessage) -> TypeGuard[ChatMessage]:
-    """Tell a usual message. It need not have been validated: a usual one is valid."""
+    """Tell a usual message. It need not have been validated: a usual one is valid.
+
+    `issuperset` rules out other keys, and a missing one raises `KeyError`.
+    """
     try:
         role, content = message["role"], message["content"]
         if type(role) is not str:

@@ -19,7 +19,6 @@ Report: TypeAlias = Callable[[str, str, str], None]
 """Takes a problem's code, what is wrong, and what repair does about it."""
 
 _ILLEGAL_IN_NAME = re.compile(r"[\s<>|/\\]")
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _MANY_SMALL_VALUES = frozenset(("tool_calls", "provider_data"))  # Faster to encode than to walk.
 
 
@@ -97,7 +96,7 @@ def _mend_arguments(call: ChatCall, report: Report) -> ChatCall:
             report("invalid_arguments", fault, "They were wrapped in one.")
         else:
             report("invalid_arguments", fault, "They were written as one.")
-    elif "\\u" in text and _SURROGATE_ESCAPE.search(text) and has_surrogate([arguments]):
+    elif "\\u" in text and has_surrogate([arguments]):  # Only an escape can still hide one.
         _report_surrogate(report)
     else:
         return call

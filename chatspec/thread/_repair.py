@@ -32,7 +32,8 @@ def check_messages(messages: MessagesLike) -> list[Problem]:
     >>> [problem.code for problem in check_messages(["Hi", {"role": "assistant", "content": None}])]
     ['empty_message']
     """
-    return [Problem(at, code, fault) for at, code, fault, _ in review(pack(messages)).findings]
+    findings = review(pack(messages)).findings
+    return [Problem(found.at, found.code, found.fault) for found in findings]
 
 
 def repair_messages(messages: MessagesLike) -> tuple[list[MessageParam], list[Problem]]:
@@ -40,9 +41,12 @@ def repair_messages(messages: MessagesLike) -> tuple[list[MessageParam], list[Pr
 
     Every real result that has a call is kept. A call with none, even a pending one, is closed.
     """
-    repaired, _, findings = review(pack(messages))
-    problems = [Problem(at, code, f"{fault} {remedy}") for at, code, fault, remedy in findings]
-    return as_params(repaired), problems
+    repaired = review(pack(messages))
+    problems = [
+        Problem(found.at, found.code, f"{found.fault} {found.remedy}")
+        for found in repaired.findings
+    ]
+    return as_params(repaired.messages), problems
 
 
 class Review(NamedTuple):
@@ -71,6 +75,8 @@ def review(
     findings: list[Finding] = []
     kept: list[ChatMessage] = []
     origins: list[int] = []
+
+    index = 0  # Of the message that is being mended.
 
     def report_on_this_message(code: str, fault: str, remedy: str) -> None:
         findings.append(Finding(index, code, fault, remedy))

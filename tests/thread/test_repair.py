@@ -120,3 +120,10 @@ def test_any_thread_is_valid_after_repair_and_keeps_its_real_results(messages):
     for message in messages:
         called.update(one["id"] for one in message.get("tool_calls", ()))
         assert message.get("tool_call_id") not in called or (message["content"] or "") in kept
+
+
+def test_a_later_result_with_no_id_stays_with_its_call():
+    messages = ["Go", calling(call("x"), call("")), result("x", "first"), result("", "second")]
+    repaired, _ = repair_messages(messages)
+    assert [message["content"] for message in repaired[2:]] == ["first", "second"]
+    assert_paired(repaired)
