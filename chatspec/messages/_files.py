@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast
 
 from chatspec._core.chat import ChatMessage
-from chatspec._core.json_data import Json, copy_json, decode, describe, encode
+from chatspec._core.json_data import Json, copy_json, decode, encode
 from chatspec._core.packing import MessagesLike, as_params, is_body, pack, pack_parsed
 from chatspec.errors import MessageError, UsageError, require_choice
 from chatspec.messages._disk import (
@@ -91,11 +91,19 @@ def write_dataset(path: FilePath, conversations: Iterable[object]) -> int:
 
 
 def _as_example(conversation: object) -> Example:
+    """Validate a conversation that is to be written exactly as it is."""
     if is_body(conversation):
-        return pack_example(conversation, pack)
-    if isinstance(conversation, (str, Mapping)):
+        body = conversation
+    elif isinstance(conversation, (str, Mapping)):
         raise MessageError("expected a conversation; got a single message.")
-    return pack_example({"messages": conversation}, pack)
+    else:
+        body = {"messages": conversation}
+    others: Json = {**body, "messages": None}
+    if hasattr(others.get("tools"), "definitions"):  # A Toolbox.
+        others["tools"] = others["tools"].definitions
+    example: Example = copy_json(others)
+    example["messages"] = pack({"messages": body["messages"]})
+    return example
 
 
 def read_dataset(path: FilePath, *, errors: OnError = "raise") -> Iterator[dict[str, Any]]:
@@ -157,20 +165,6 @@ def pack_line(data: object) -> list[ChatMessage]:
         if isinstance(data, dict) and error.steps[:1] == (0,):  # A lone message has no index.
             error.steps = error.steps[1:]
         raise
-
-
-def pack_example(
-    body: object, packer: Callable[[object], list[ChatMessage]] = pack_parsed
-) -> Example:
-    """Validate an example in the fine-tuning layout. Unlike `read_example`, convert nothing."""
-    if not is_body(body):
-        raise MessageError(f'expected an object with "messages"; got {describe(body)} without.')
-    shell: Json = {**body, "messages": None}  # The key keeps its place in the order.
-    if hasattr(shell.get("tools"), "definitions"):  # A `Toolbox`, which is in a later layer.
-        shell["tools"] = shell["tools"].definitions
-    example: Example = copy_json(shell)
-    example["messages"] = packer({"messages": body["messages"]})
-    return example
 
 
 def _read_lines(path: FilePath, convert: Callable[[object], T], errors: OnError) -> Iterator[T]:

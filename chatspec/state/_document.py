@@ -15,8 +15,8 @@ from typing_extensions import TypedDict
 
 from chatspec._core.chat import ChatMessage
 from chatspec._core.json_data import Json, copy_json, decode, describe, encode
+from chatspec._core.packing import pack_parsed
 from chatspec.errors import MessageError, StoreError
-from chatspec.messages._files import pack_example
 from chatspec.state._edits import without_holders
 from chatspec.state._entries import (
     MESSAGE_KINDS,
@@ -99,7 +99,7 @@ def read_document(text: str | bytes) -> Contents:
             f"The document has format version {describe(version)}, and this release reads up to "
             f"{VERSION}. If it is from a newer chatspec, upgrade."
         )
-    messages = pack_example({"messages": data.get("messages")})["messages"]
+    messages = pack_parsed({"messages": data.get("messages")})
     if version == 1:
         entries = entries_of_old_document(messages, data.get("started_calls", []))
     else:
