@@ -42,7 +42,7 @@ class _Lines:
         self.unfinished: list[str] = []
         self.unfinished_size = 0
         self.start = ""
-        """The first of the text, to quote if it is no event stream."""
+        """How the text begins, to quote if it is no event stream."""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._skippable = "\ufeff"  # The BOM at first; later, the LF of a CRLF that was split.
 
@@ -116,7 +116,9 @@ class _SSEParser:
 
     def end(self) -> tuple[()]:
         """No event at all is more likely a mistake than an empty reply."""
-        start = "" if self._has_event else self._lines.start
+        if self._has_event:
+            return ()
+        start = self._lines.start
         if start.lstrip().startswith(("{", "<")):
             raise StreamError(f"This is not an event stream: {start[:_QUOTED_CHARS]}")
         has_events_on_one_line = "".join(self._lines.unfinished).count("data:") > 1

@@ -32,6 +32,7 @@ def test_an_async_source_byte_by_byte():
 
 def test_an_unfinished_event_is_discarded():
     assert list(iter_sse("data: 1\n\ndata: 2\n")) == [1]
+    assert list(iter_sse('data: 1\n\ndata: {"url": "data:image/png;base64,AA')) == [1]
 
 
 @pytest.mark.parametrize(
