@@ -18,7 +18,7 @@ from chatspec._core.json_data import Json
 from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError, StreamError
 from chatspec.models._messages import AssistantMessage, unpack_messages
-from chatspec.stream._accumulator import StreamAccumulator, reading
+from chatspec.stream._accumulator import StreamAccumulator, failure, reading
 from chatspec.types import Completion
 
 Chunks: TypeAlias = Iterable[object] | AsyncIterable[object]
@@ -86,7 +86,7 @@ class AssistantMessageStream:
 
     def _abandon(self) -> None:
         if self._message is None and not self._failure:
-            self._failure = StreamError("The stream was closed.", self.completion())
+            self._failure = failure(self._accumulator, "The stream was closed.")
 
     def completion(self) -> Completion:
         """Return the completion so far, with its usage and finish reason once they arrive."""

@@ -220,7 +220,7 @@ class StreamAccumulator:
                 new = added if new is _NOTHING else _sum_of(new, added)
         except MessageError as problem:
             self._report = None
-            raise _failure(self, f"Chunk {self._count} is malformed: {problem}") from None
+            raise failure(self, f"Chunk {self._count} is malformed: {problem}") from None
         if self._report:
             raise self._servers_failure()
         return new
@@ -274,7 +274,7 @@ class StreamAccumulator:
     def _servers_failure(self) -> StreamError:
         report, self._report = self._report, None
         detail = report.get("message") if isinstance(report, dict) else None
-        return _failure(self, f"The stream failed: {detail or report}", report)
+        return failure(self, f"The stream failed: {detail or report}", report)
 
     def completion(self) -> Completion:
         """Return the completion so far. `finish_reason` is None until a server gives one."""
@@ -292,7 +292,7 @@ class StreamAccumulator:
         return cast(Completion, result)
 
 
-def _failure(accumulator: StreamAccumulator, message: str, report: object = None) -> StreamError:
+def failure(accumulator: StreamAccumulator, message: str, report: object = None) -> StreamError:
     """Return an error that carries the completion so far, if the chunks add up to one."""
     try:
         return StreamError(message, accumulator.completion(), report)
@@ -311,7 +311,7 @@ def reading(accumulator: StreamAccumulator) -> Iterator[None]:
         if isinstance(error, StreamError) and error.partial:
             raise
         report = getattr(error, "error", None) or getattr(error, "body", None)
-        raise _failure(accumulator, f"The stream failed: {error}", report) from error
+        raise failure(accumulator, f"The stream failed: {error}", report) from error
 
 
 def accumulate(chunks: Iterable[object]) -> Completion:

@@ -175,6 +175,14 @@ def test_closing_a_stream_releases_its_source_and_leaves_no_message():
         list(stream)
 
 
+def test_a_stream_closes_though_its_chunks_make_no_message_yet():
+    nameless = chunk({"content": "Hi", "tool_calls": [{"index": 0, "id": "a"}]})
+    stream = AssistantMessageStream(source := (one for one in [nameless, *CHUNKS]))
+    next(iter(stream))
+    stream.close()
+    assert list(source) == []
+
+
 @pytest.mark.parametrize("mode", ["python", "json"])
 def test_a_nested_selection_reaches_into_the_calls(mode):
     [model] = unpack_messages(calling(call("a"), call("b")))
