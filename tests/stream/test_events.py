@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import chatspec
 from chatspec import StreamAccumulator, StreamError, accumulate
-from chatspec.providers import Events, Format, anthropic, bedrock, chat, responses
+from chatspec.providers import Events, Format, anthropic, bedrock, chat, gemini, responses
 from chatspec.providers.anthropic._events import AnthropicEvents
 from chatspec.providers.bedrock._events import BedrockEvents
 from chatspec.providers.responses._events import ResponsesEvents
@@ -101,6 +101,14 @@ def test_a_progress_count_does_not_go_back_in_the_signed_block():
     state = chatspec.State(["Hi", accumulate(anthropic.to_chunks(events)), "Go on."])
     block = state.to_request("anthropic")["messages"][1]["content"][0]
     assert block == {"type": "thinking", "thinking": "Hm", "signature": "s"}
+
+
+def test_an_answer_marked_as_no_thought_is_not_joined_to_the_thought_before_it():
+    parts = [{"text": "Hm.", "thought": True}, {"text": "Yes.", "thought": False}]
+    response = {"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}
+    [choice] = accumulate(gemini.to_chunks([response]))["choices"]
+    assert choice["message"]["content"] == "Yes."
+    assert choice["message"] == gemini.from_response(response)["choices"][0]["message"]
 
 
 READ_IN_PLACE = {

@@ -17,6 +17,11 @@ _OWN_KEYS = ("candidates", "promptFeedback", "usageMetadata")
 _KEYS_OF_BARE_TEXT = ({"text"}, {"text", "thought"})
 
 
+def _kind_of_bare_text(part: Json) -> Json | None:
+    """Return what parts must share to be joined, or None if this one has more than its text."""
+    return other_keys(part, "text") if part.keys() in _KEYS_OF_BARE_TEXT else None
+
+
 class _Candidate:
     """One reply, so far."""
 
@@ -26,12 +31,16 @@ class _Candidate:
         self.call_count = 0
 
     def update(self, more: Json) -> None:
-        """The last value of a key wins, but sources add up: later supports count from the first."""
+        """Take an event's candidate. The last value of a key wins, but grounding lists add up.
+
+        A support names its sources by their places in the whole reply's list. An event may bring
+        only a list's new items, or all of them again.
+        """
         grounding = self.fields.get("groundingMetadata", {})
         for key, value in more.get("groundingMetadata", {}).items():
             known = grounding.get(key)
-            adds_up = isinstance(known, list) and value[: len(known)] != known
-            grounding[key] = known + value if adds_up else value
+            has_only_new_items = isinstance(known, list) and value[: len(known)] != known
+            grounding[key] = known + value if has_only_new_items else value
         self.fields |= {key: value for key, value in more.items() if value}
         if grounding:
             self.fields["groundingMetadata"] = grounding
@@ -39,12 +48,12 @@ class _Candidate:
     def whole(self) -> Mapping[str, object]:
         """Join runs of text. A signed part must go back as it came, so it joins nothing."""
         parts = []
-        for keys, group in groupby(self.parts, key=set):
+        for kind, group in groupby(self.parts, key=_kind_of_bare_text):
             run = list(group)
-            if keys in _KEYS_OF_BARE_TEXT:
-                parts.append({**run[0], "text": "".join(part["text"] for part in run)})
-            else:
+            if kind is None:
                 parts += run
+            else:
+                parts.append({**run[0], "text": "".join(part["text"] for part in run)})
         return {**self.fields, "content": {"parts": parts}}
 
 
