@@ -2,6 +2,9 @@
 
 If that is the assistant's, the post brings decisions and results for calls that wait. If it is the
 user's, the post is a regeneration, an edit, the same post again, or a new message.
+
+The page makes its own id for a user's message. That is stored as an alias, by which a later post
+can name the turn. After a reload, the page uses record ids.
 """
 
 from __future__ import annotations
@@ -72,7 +75,9 @@ def receive(
 
 def _make_room(question: _Question, post: Mapping[str, object], state: State) -> bool:
     """Remove what a post replaces. Return False if its question is stored already."""
-    log, named_id = thread_of(state).log, post.get("messageId")
+    log = thread_of(state).log
+    named = post.get("messageId")  # The message to regenerate, or the one that was edited.
+    named_id = named[:_LONGEST_ID] if isinstance(named, str) else None
     if post.get("trigger") == "regenerate-message":
         turn = _turn_to_regenerate(question, named_id, log)
         if turn is not None and turn.next_id is not None:
@@ -89,9 +94,9 @@ def _make_room(question: _Question, post: Mapping[str, object], state: State) ->
     return not is_repeat
 
 
-def _turn_to_regenerate(question: _Question, named_id: object, log: Log) -> Turn | None:
+def _turn_to_regenerate(question: _Question, named_id: str | None, log: Log) -> Turn | None:
     ids = [question.page_id]
-    if isinstance(named_id, str):
+    if named_id is not None:
         ids.append(named_id)
     turn = find_turn(log, *ids)
     if turn is not None:

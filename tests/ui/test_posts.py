@@ -65,6 +65,14 @@ def test_an_unknown_id_removes_nothing_and_nor_does_a_bad_edit():
     assert len(state) == 4
 
 
+@pytest.mark.parametrize("page_id", ["p1", "p" * 300], ids=["short", "long"])
+def test_an_edit_replaces_its_turn(page_id):
+    state = State()
+    state.add_message(ui.receive(post(text("Hi"), page_id=page_id), state))
+    assert ui.receive(post(text("Hello"), page_id=page_id, messageId=page_id), state)
+    assert state.messages == []
+
+
 FIELDS = ("type", "text", "url", "mediaType", "filename", "state", "approval", "toolCallId")
 WORDS = st.sampled_from(["text", "file", "data:,", "https://a/b", "image/png", "audio/wav"])
 
