@@ -10,6 +10,9 @@ A chunk has three levels, and each has its own rule:
 At every level an empty value says nothing, since servers and SDKs fill unused keys with them. The
 exception is a delta's empty string, which shows that the key is in use. Nothing that is kept or
 returned is shared with a chunk or with an earlier completion.
+
+A server may report an error at any of several places in a chunk. It is raised only once the rest of
+that chunk has been added, so that the partial completion lacks nothing.
 """
 
 from __future__ import annotations
@@ -41,7 +44,8 @@ WHOLE_MESSAGE = "provider_message"
 
 _FIRST_WINS = ("id", "created", "model")
 _NEVER_KEPT = ("choices", "object", "obfuscation")
-_ENVELOPE_KEYS = {*_FIRST_WINS, "object", "usage", "error", "type", "system_fingerprint"}
+_KEYS_WITHOUT_CHOICES = {*_FIRST_WINS, "object", "usage", "error", "type", "system_fingerprint"}
+"""What a real chunk may have if it has no `choices`. Any other key suggests another API."""
 
 
 class Delta(NamedTuple):
@@ -188,9 +192,10 @@ class StreamAccumulator:
     def __init__(self) -> None:
         self._choices: dict[int, _Choice] = {}
         self._fields: dict[str, object] = {}
-        self._settled_keys = set(_NEVER_KEPT)
+        self._ignored_keys = set(_NEVER_KEPT)  # Those of `_FIRST_WINS` join once they are set.
         self._report: object = None  # A server's error, until the chunk that has it is added.
         self._count = 0
+        # To tell another API's stream, which has keys of its own and never has choices:
         self._has_choices = False
         self._foreign_keys: list[str] = []
 
@@ -205,7 +210,7 @@ class StreamAccumulator:
             else:
                 data = self._unwrapped(data)
             for key in data:
-                if key not in self._settled_keys:
+                if key not in self._ignored_keys:
                     value = data[key]
                     if value and value != self._fields.get(key):
                         self._set_field(key, value)
@@ -231,7 +236,7 @@ class StreamAccumulator:
             index = checked_index(index)
             self._choices[index] = _Choice()
         choice = self._choices[index]
-        for key in given:
+        for key in given:  # Nearly every chunk has no other key with a value, and so pays nothing.
             if key != "delta" and key != "index" and given[key]:
                 choice.set_field(key, given[key])
                 self._lift_from_choice(given, chunk)
@@ -242,15 +247,15 @@ class StreamAccumulator:
         return added if index == 0 else _NOTHING
 
     def _unwrapped(self, data: Json) -> Json:
-        """Look at a chunk with no choices. Some SDKs wrap each chunk in an event."""
-        inner = data.get("data")
+        """Return the chunk in data that has no choices, and note any sign of another API."""
+        inner = data.get("data")  # Some SDKs wrap each chunk in an event.
         if isinstance(inner, dict) or hasattr(inner, "model_dump"):
             data = fields_of(inner)
         if is_other_apis_event(data):
             raise MessageError("it is no Chat chunk. Pass the stream through to_chunks.")
         if "choices" in data:
             self._has_choices = True
-        elif not self._foreign_keys and not _ENVELOPE_KEYS.issuperset(data):
+        elif not self._foreign_keys and not _KEYS_WITHOUT_CHOICES.issuperset(data):
             self._foreign_keys = list(data)
         return data
 
@@ -258,10 +263,11 @@ class StreamAccumulator:
         if key == "type" and value == "ping":
             return
         if key in _FIRST_WINS:
-            self._settled_keys.add(key)
+            self._ignored_keys.add(key)
         self._fields[key] = copy_json(value)
         self._fields |= extras_of_chunk(key, self._fields[key])
-        self._report = self._fields.pop("error", self._report)
+        if "error" in self._fields:
+            self._report = self._fields.pop("error")
 
     def _lift_from_choice(self, choice: Mapping[str, object], chunk: Mapping[str, object]) -> None:
         """Take the usage or the error that some servers put inside a choice."""
@@ -308,8 +314,9 @@ def reading(accumulator: StreamAccumulator) -> Iterator[None]:
     except UsageError:
         raise
     except Exception as error:
-        if isinstance(error, StreamError) and error.partial:
+        if isinstance(error, StreamError) and error.partial:  # The accumulator's own.
             raise
+        # What the server said is the `error` of one of ours, and the `body` of an SDK's.
         report = getattr(error, "error", None) or getattr(error, "body", None)
         raise failure(accumulator, f"The stream failed: {error}", report) from error
 

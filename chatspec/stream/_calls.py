@@ -38,6 +38,15 @@ class CallDelta(NamedTuple):
     arguments: str
 
 
+class _Label(NamedTuple):
+    """What a fragment says of its call. An id or name that it leaves out is empty."""
+
+    at: int | None
+    """Its `index`, which is a name that a tuple has taken."""
+    id: str
+    name: str
+
+
 class _Call:
     """One tool call, so far."""
 
@@ -77,10 +86,10 @@ class _Call:
         return text
 
     def whole(self, is_finished: bool) -> dict[str, object]:
-        """Return the call. Text that never came is None, which becomes `{}`, if no more can."""
-        never_came = is_finished and not self.pieces
-        body: dict[str, object] = {"name": self.name}
-        body[CALL_TEXT_KEY[self.kind]] = None if never_came else self._text()
+        """Return the call as a message has it."""
+        # `reply_message` turns None into `{}`. Until the reply ends, more text may yet come.
+        text = None if is_finished and not self.pieces else self._text()
+        body: dict[str, object] = {"name": self.name, CALL_TEXT_KEY[self.kind]: text}
         unknown = merged_objects(self.unknown_keys)
         body |= expect(unknown.pop(self.kind, {}), dict, self.kind)
         return {"id": self.id, "type": self.kind, self.kind: body, **unknown}
@@ -113,6 +122,7 @@ class Calls:
 
         index, call_id, name = fragment.get("index"), fragment.get("id"), body.get("name")
         if call_id is None and not name and type(index) is int and index in self._latest_at:
+            # The usual fragment, which only continues a call. `_place` would agree, more slowly.
             call = self._latest_at[None] = self._latest_at[index]
         else:
             call, is_repeat = self._place(_checked_label(index, call_id, name), text or "")
@@ -166,14 +176,6 @@ class Calls:
         """Return the calls by their indexes, and otherwise in the order that they opened."""
         in_order = sorted(self._calls, key=lambda call: call.index)
         return [call.whole(is_finished) for call in in_order]
-
-
-class _Label(NamedTuple):
-    """What a fragment says of its call. An id or name that it leaves out is empty."""
-
-    at: int | None
-    id: str
-    name: str
 
 
 def _checked_label(index: object, call_id: object, name: object) -> _Label:
