@@ -35,7 +35,8 @@ class ScriptedModel:
     {'role': 'assistant', 'content': 'Hello'}
     """
 
-    blocks = False  # So an async agent calls it on the event loop, and the order is repeatable.
+    # It never waits, so an async agent calls it on the event loop, and the order is repeatable.
+    blocks = False
 
     def __init__(self, replies: Iterable[object]) -> None:
         if isinstance(replies, (str, Mapping)):

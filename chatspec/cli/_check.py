@@ -23,17 +23,17 @@ class _Tally:
     conversations: int = 0
     problems: int = 0
     unreadable: int = 0
-    converted: int = 0
+    in_other_layout: int = 0
 
 
 def run(options: Namespace) -> int:
     """Return 1 if there is a problem that `--fix` has not mended."""
     path, copy_path = options.file, options.fix
-    if copy_path:
+    is_fixing = bool(copy_path)
+    if is_fixing:
         _require_new_json_file(copy_path, path)
     tally = _Tally()
-    with replacing(copy_path) if copy_path else nullcontext() as copy:
-        is_fixing = copy is not None
+    with replacing(copy_path) if is_fixing else nullcontext() as copy:
         for conversation in conversations(path, options.thread):
             if isinstance(conversation, MessageError):
                 tally.unreadable += 1
@@ -41,7 +41,7 @@ def run(options: Namespace) -> int:
                 continue
             repaired = _review(conversation)
             tally.conversations += 1
-            tally.converted += conversation.is_converted
+            tally.in_other_layout += conversation.has_other_layout
             tally.problems += _report_problems(path, conversation, repaired, is_fixing)
             if copy is not None:
                 _write(copy, copy_path, conversation, repaired)
@@ -94,8 +94,8 @@ def _where(path: str, conversation: Conversation, at: int = 0) -> str:
 
 
 def _report_tally(tally: _Tally, path: str, copy_path: str | None) -> None:
-    if tally.converted:
-        fact = f"{_counted(tally.converted, 'example')} not in the fine-tuning layout."
+    if tally.in_other_layout:
+        fact = f"{_counted(tally.in_other_layout, 'example')} not in the fine-tuning layout."
         remedy = "The copy has that layout." if copy_path else "Convert with --fix."
         say(f"{path}: {fact} {remedy}")
     problems = _counted(tally.problems + tally.unreadable, "problem")

@@ -59,7 +59,7 @@ def _print_conversation(found: Conversation, options: Namespace) -> None:
             _print_request(body, options, is_example=found.is_example)
     except LocatedError as error:
         if found.position is not None:
-            error.under(found.position)
+            error.under(found.position)  # It changes the error's path in place.
         raise
 
 
@@ -85,7 +85,8 @@ def _refuse_media_beside_messages(body: Mapping[str, object]) -> None:
 def _example_request(target: Format, keywords: Json) -> Json:
     """Convert an example, which may end with the calls that it teaches.
 
-    No API takes such a request, so the calls get stand-in results, which are then taken off.
+    No API takes such a request, so the calls get stand-in results, which are then taken off. Each
+    API has its own shape and number of turns for them, so they are found by their random text.
     """
     messages = keywords["messages"]
     calls = calls_of(messages[-1]) if messages else []

@@ -42,9 +42,11 @@ class Conversation(NamedTuple):
     position: int | None = None
     """An example's index in a `.json` array."""
     is_example: bool = False
-    is_converted: bool = False
+    """It is from a dataset, so it may end with calls that have no results."""
+    has_other_layout: bool = False
     """The file has this example in another layout than fine-tuning's."""
     saved: SavedThread | None = None
+    """The records and settings, if it is from a database or a saved state."""
 
     def place(self, at: int = 0) -> str:
         """Say where a message is in the file, if there is more to say than its index."""
@@ -78,7 +80,7 @@ def _from_json(path: str) -> Iterator[Conversation | MessageError]:
                     yield example
                 else:
                     yield _from_example(example, data[index], position=index)
-        elif is_body(data) and "format" in data and "version" in data:
+        elif _is_saved_state(data):
             yield _from_document(text)
         elif _is_lone_example(data):
             yield _from_example(read_example(data), data)
@@ -86,8 +88,13 @@ def _from_json(path: str) -> Iterator[Conversation | MessageError]:
             yield Conversation(pack_parsed(data), data if is_body(data) else None)
 
 
+def _is_saved_state(data: object) -> bool:
+    """Tell what `State.to_json` wrote."""
+    return is_body(data) and "format" in data and "version" in data
+
+
 def _is_lone_example(data: object) -> bool:
-    """Tell an example from a history or a Chat request body."""
+    """Tell an example from a history, or from a Chat request body, which has no `system` key."""
     if is_body(data):
         return bool(data.get("system"))
     return isinstance(data, dict) and is_example(data)
@@ -100,9 +107,8 @@ def _from_example(
     lines = []
     if line is not None:
         lines = [line] * max(len(messages), 1)  # One with no messages still has a place.
-    is_converted = example != given
     return Conversation(
-        messages, example, lines, position, is_example=True, is_converted=is_converted
+        messages, example, lines, position, is_example=True, has_other_layout=example != given
     )
 
 

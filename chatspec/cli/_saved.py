@@ -34,6 +34,7 @@ class SavedThread:
         entries = []
         for message, origin in zip(repaired.messages, repaired.origins, strict=True):
             entry = self._entries[origin]
+            # Repair made this result, so its origin is the reply that had none.
             is_stand_in = message["role"] == "tool" and entry.kind != RESULT
             entries.append(message_entry(message) if is_stand_in else entry)
         return to_document(self._settings, entries + self._notes, repaired.messages)

@@ -40,9 +40,10 @@ def _definitions(
     offered: Iterable[object] = toolbox
     if strict and format.rules.strict_dialect is CHAT_STRICT:
         offered = Toolbox(toolbox, strict=True)
-    elif strict:  # Derived from the plain schema, which Chat's limits do not bind.
+    elif strict:  # A strict `Toolbox` would refuse what Chat does, and this API may take that.
         offered = [{**offer_of(tool).original["function"], "strict": True} for tool in toolbox]
-    return format.tools_in(format.to_request("-", tools=list(offered)))
+    request = format.to_request("Any message will do.", tools=list(offered))
+    return format.tools_in(request)
 
 
 def _tools_at(address: str) -> list[object]:

@@ -1,12 +1,15 @@
 """Pydantic models that remember exactly which keys they were given.
 
-A model is a view of a wire dict, and holds three invariants however it was made:
+A model is a view of a wire dict, and holds three invariants:
 
 - `__dict__` has the declared fields that were given, and no defaults. So an absent key stays
   absent, and a model with no unknown keys needs no dump: its `__dict__` is the wire dict.
 - Unknown keys are in `__pydantic_extra__`, as in any model that allows them.
 - An unpacked dict keeps its order. If that is not declared keys and then unknown ones, it is in
-  `_key_order`.
+  `_key_order`, a slot that Pydantic leaves out of a copy or a pickle.
+
+The layers below know no model. They read one through `__chatspec_wire__`, and a reply's model,
+finish reason and usage through `__chatspec_facts__`.
 
 A constructor validates, as usual. `viewer` does not: it is for dicts that `pack` has just validated
 and copied, and a second pass would make unpacking three times as slow.

@@ -86,6 +86,7 @@ class ToolCall(WireModel):
         return arguments
 
     def __chatspec_wire__(self) -> Json:
+        """Unwrap the usual body too, for speed. Packing unwraps any other model that it meets."""
         wire = _wire_of(self).copy()
         body = wire.get("function")
         if type(body) is Function:

@@ -62,7 +62,7 @@ def parts_in(message: ChatMessage) -> list[Part]:
     for piece in laid_out(message):
         if piece.kind == "call":
             parts.append(_view_call(piece.value))
-        elif piece.kind == "part" or piece.slot.get("is_content"):
+        elif piece.kind == "part" or piece.slot.get("is_content"):  # Or a provider's own media.
             parts.append(_view_part(piece.value))
         elif reasoning_in(piece.value):
             parts.append(ReasoningPart(reasoning_in(piece.value)))

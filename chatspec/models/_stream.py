@@ -114,8 +114,8 @@ class AssistantMessageStream:
             return self._finished(_NoMessageYet)
         if name.startswith("_"):
             raise AttributeError(name)
-        every_message_has_it = name in AssistantMessage.model_fields or name in _MESSAGE_MEMBERS
-        if self._message is None and not every_message_has_it:
+        will_have_it = name in AssistantMessage.model_fields or name in _MESSAGE_MEMBERS
+        if self._message is None and not will_have_it:  # Reading the stream would not help.
             raise AttributeError(name)
         return getattr(self.message, name)
 

@@ -12,7 +12,7 @@ TOOL_FAILED = "The tool did not succeed."
 
 
 def input_of(call: ChatCall) -> object:
-    """Return a call's arguments as data, or as text if they are not an object."""
+    """Return a call's arguments as data, or as text if they are no JSON object or list."""
     return output_of(call_text(call) or "{}")
 
 

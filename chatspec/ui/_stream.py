@@ -92,7 +92,7 @@ def _line(chunk: Chunk) -> str:
 
 
 class _Message:
-    """Remembers what is open."""
+    """Turns the events of a run into chunks, and remembers what the page has seen open."""
 
     def __init__(self) -> None:
         self._has_started = False
@@ -100,7 +100,7 @@ class _Message:
         self._step_has_answer = False
         self._open_text: _TextKind | None = None
         self._open_calls: dict[str, str] = {}  # Their tools' names, by key.
-        self._shown_inputs: dict[str, object] = {}
+        self._shown_inputs: dict[str, object] = {}  # By key too.
 
     def chunks(self, event: Event) -> Iterator[Chunk]:
         if not self._has_started:
@@ -174,6 +174,7 @@ class _Message:
             yield {"type": "tool-approval-request", "approvalId": call.key, "toolCallId": call.key}
 
     def end_step(self) -> Iterator[Chunk]:
+        """Close all that is open. A call whose arguments never finished is shown as failed."""
         yield from self._end_text()
         for key, name in self._open_calls.items():
             yield {
