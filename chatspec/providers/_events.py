@@ -6,9 +6,13 @@ display. And its events are added up to the native response, which is then read 
 - The last chunk of each choice holds that whole message, and the accumulator prefers it to the
   deltas. So a stream gives just what `from_response` gives, signatures and all.
 - The deltas still add up to the message's text and calls: whatever never streamed is sent before
-  that chunk, and gaps are put where `Reply` puts them.
+  that chunk. A gap, the blank line between texts that the reply kept apart, is put where `Reply`
+  puts it.
 - A stream that fails or is cut off ends with an error chunk, so it never passes for a whole reply.
 - No chunk shares a container with an event.
+
+`Events` is public. Its underscored members are hidden from other people's subclasses, and are for
+`EventParser` and Chat's own reader.
 """
 
 from __future__ import annotations
@@ -55,7 +59,7 @@ class Events:
     """
 
     is_whole = True
-    """Start it False if the API has a closing event, and set it on that event."""
+    """The reply was not cut off. If the API has a closing event, it is False until that comes."""
 
     _title = ""  # What errors call the API, if not what its format is called.
 
@@ -151,8 +155,8 @@ class Events:
         for choice in completion["choices"]:
             index, message = choice["index"], choice["message"]
             self._send_what_never_streamed(message, index)
-            self.send({}, index)
-            ending = self._outbox[-1]["choices"][0]
+            self.send({}, index)  # An empty chunk, to be filled with the finished choice.
+            [ending] = self._outbox[-1]["choices"]
             ending.update(choice)
             ending[WHOLE_MESSAGE] = ending.pop("message")
         self._outbox[-1] = {**completion, **self._outbox[-1]}  # The usage goes on the last chunk.
@@ -163,7 +167,8 @@ class Events:
         self.send_text(text_of(message)[sent.characters :], index)
 
         sent_by_id = {call.id: call for call in sent.calls}
-        # If as many were opened, an id that we do not know was only made anew.
+        # The message may have given a call a new id, as it does if two share one. So an id that was
+        # never sent means a call that was never sent only if some are missing.
         has_unopened = len(calls_of(message)) > len(sent.calls)
         for call in calls_of(message):
             opened = sent_by_id.get(call["id"])
@@ -221,7 +226,7 @@ class EventParser:
     def _malformed(self, error: Exception) -> StreamError:
         """Return the error for bad data. One that bad data cannot cause is raised as it is."""
         try:
-            with at():  # Only now, so that a sound event pays nothing.
+            with at():  # It words the fault. Around every event, it would slow the sound ones.
                 raise error
         except MessageError as located:
             return StreamError(f"Event {self._count} is malformed: {located}")

@@ -24,7 +24,7 @@ class _Block:
         self.pieces: dict[str, list[str]] = defaultdict(list)
 
     def update(self, delta: Mapping[str, object]) -> None:
-        """Take a delta of any other kind. Strings grow, but a signature and the rest replace."""
+        """Take a delta that is not shown. Strings grow, but a signature and the rest replace."""
         for key, value in other_keys(delta, "type").items():
             if isinstance(value, str) and key != "signature":
                 self.pieces[key].append(value)
@@ -40,7 +40,7 @@ class _Block:
             parsed = parse_object(input_text)
             block["input"] = input_text if parsed is None else parsed
         elif may_be_cut_off and self.kind == "tool_use" and not block.get("input"):
-            block["input"] = ""
+            block["input"] = ""  # Its start said `{}`, which would pass for no arguments.
         for key, text in texts.items():
             block[key] = (block.get(key) or "") + text
         return block
@@ -68,7 +68,7 @@ class AnthropicEvents(Events):
         elif kind == "content_block_start":
             self._start_block(checked_index(event["index"]), event["content_block"])
         elif kind == "content_block_stop":
-            if event.get("incomplete"):
+            if event.get("incomplete"):  # The server has given the block up.
                 self._blocks.pop(checked_index(event["index"]), None)
         elif kind == "message_start":
             self._start_message(event["message"])
@@ -83,7 +83,7 @@ class AnthropicEvents(Events):
         return True
 
     def _start_message(self, message: Json) -> None:
-        if message.get("id") != self._message.get("id"):  # A gateway has started over.
+        if message.get("id") != self._message.get("id"):  # The first, or a gateway starts over.
             self._blocks = {}
             self.is_whole = False
         self._message = message

@@ -136,7 +136,7 @@ class BedrockEvents(Events):
 
     def _read_delta(self, index: int, delta: _Delta) -> None:
         for key, piece in delta.items():
-            if type(piece) is not str:
+            if type(piece) is not str:  # Copy it, and encode any bytes that boto3 put in it.
                 piece = with_base64({key: piece})[key]
             self._blocks[index].deltas[key].append(piece)
         if "text" in delta:

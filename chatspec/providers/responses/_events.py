@@ -57,15 +57,14 @@ class ResponsesEvents(Events):
         elif not kind.startswith("response."):
             return False
         elif kind.endswith(".delta"):
-            self._read_delta(
-                kind, checked_index(event.get("output_index") or 0), event.get("delta")
-            )
+            index = checked_index(event.get("output_index") or 0)
+            self._read_delta(kind, index, event.get("delta"))
         elif kind in _ITEM_EVENTS:
             index = checked_index(event["output_index"])
             self._read_item(index, event["item"])
             if kind == "response.output_item.done":
                 self._finished.add(index)
-        elif kind == "response.created":
+        elif kind == "response.created":  # Its "in_progress" must not pass for how the reply ended.
             self._read_response({**event["response"], "status": None})
             self.is_whole = False
         elif kind in _CLOSING_EVENTS:
@@ -108,7 +107,8 @@ class ResponsesEvents(Events):
             self.send({"refusal": text})
 
     def response(self) -> Json:
-        if self._response.get("status") and self._response.get("output"):
+        has_closed = self._response.get("status")
+        if has_closed and self._response.get("output"):
             return self._response
         output = []
         for index in sorted(self._items.keys() | self._pieces.keys()):
