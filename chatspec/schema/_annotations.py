@@ -160,7 +160,11 @@ class Rewriter:
         written, signature.parameters = signature.parameters, []
         for parameter in written:
             try:
-                signature.parameters += self._prepare_parameter(parameter)
+                if parameter.kind is inspect.Parameter.VAR_KEYWORD:
+                    signature.parameters += self._unpacked(parameter, signature.texts)
+                else:
+                    self._prepare_parameter(parameter)
+                    signature.parameters.append(parameter)
             except SchemaError as error:
                 raise at_parameter(error, signature.name, [parameter.name]) from error.__cause__
         signature.special = [
@@ -170,15 +174,13 @@ class Rewriter:
         ]
         return signature
 
-    def _prepare_parameter(self, parameter: Parameter) -> list[Parameter]:
-        if parameter.kind is inspect.Parameter.VAR_KEYWORD:
-            return self._unpacked(parameter)
+    def _prepare_parameter(self, parameter: Parameter) -> None:
         try:
             hint, metadata = peel(parameter)
             hint = self.prepare(hint, parameter.scope)
         except InjectedFound as found:
             parameter.injected, parameter.takes_call = True, found.takes_call
-            return [parameter]
+            return
         if is_field(parameter.default):
             metadata.append(parameter.default)
             parameter.default, parameter.required = NO_DEFAULT, True
@@ -186,17 +188,19 @@ class Rewriter:
         if type(parameter.default).__hash__ is None:  # Python's own sign of a mutable value.
             parameter.fill = partial(deepcopy, parameter.default)
         parameter.annotation = Annotated[(hint, *constraints)] if constraints else hint
-        return [parameter]
 
-    def _unpacked(self, parameter: Parameter) -> list[Parameter]:
+    def _unpacked(self, parameter: Parameter, texts: dict[str, str]) -> list[Parameter]:
         """`**kwargs` is hidden from the model, unless `Unpack` says which keys it takes."""
         hint = parameter.annotation
         if isinstance(hint, str) and "Unpack[" in hint:
             hint = evaluate(hint, parameter.scope)
         if get_origin(hint) not in _UNPACK:
             return []
-        keys: Any = evaluate(get_args(hint)[0], parameter.scope)
-        return self.signature(get_origin(keys) or keys, get_args(keys)).parameters
+        typed_dict: Any = evaluate(get_args(hint)[0], parameter.scope)
+        keys = self.signature(get_origin(typed_dict) or typed_dict, get_args(typed_dict)).parameters
+        for key in keys:
+            key.description = key.description or texts.get(key.name, "")
+        return keys
 
     def prepare(self, hint: object, scope: Scope) -> object:
         """Return an annotation with its references resolved and its plain classes defined."""

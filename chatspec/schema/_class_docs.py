@@ -21,12 +21,32 @@ def class_doc(cls: type) -> Doc:
     unparametrised = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
     description = ""
     fields: dict[str, str] = {}
+    unread: list[str] = []
     for base in reversed(_lineage(unparametrised)):
         own = parse_docstring(_own_docstring(base))
         init = parse_docstring(_init_docstring(base))
-        fields |= init.fields | own.fields | _attribute_docs(base)
+        for texts in (init.fields, own.fields, _attribute_docs(base)):
+            fields |= {name: text for name, text in texts.items() if text}
+        unread += [doc.description for doc in (own, init) if _has_unread_fields(doc, base)]
         description = own.description or init.description
-    return Doc(description, fields)
+    return Doc("\n\n".join(dict.fromkeys([description, *unread])).strip(), fields)
+
+
+def _has_unread_fields(doc: Doc, cls: type) -> bool:
+    """Tell a docstring that must be shown whole, or its words about a field would be lost."""
+    if not doc.is_unread:
+        return False
+    names = {*getattr(cls, "__annotations__", ()), *constructor_names(cls)}
+    return not names.isdisjoint(re.findall(r"\w+", doc.description))
+
+
+def constructor_names(cls: type) -> list[str]:
+    """Return the public parameters of `__init__`."""
+    code = getattr(getattr(cls, "__init__", None), "__code__", None)
+    if code is None:
+        return []
+    names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+    return [name for name in names if not name.startswith("_")]
 
 
 def _lineage(cls: type) -> list[type]:

@@ -59,6 +59,8 @@ class Signature:
     builds_instance: bool = False
     special: list[Parameter] = field(default_factory=list)
     """The parameters that are injected, filled in or passed by position."""
+    texts: dict[str, str] = field(default_factory=dict)
+    """What the docstring says of each name, which may be a key of `**kwargs`."""
 
     def invoke(
         self, values: dict[str, object], context: object = None, call: CallInfo | None = None
@@ -90,7 +92,7 @@ def read_signature(
     cls = found.inner if is_class else found.owner
     type_arguments = bind(cls) if cls and hasattr(cls, "__orig_bases__") else {}
 
-    signature = Signature(target, name, doc.description)
+    signature = Signature(target, name, doc.description, texts=doc.fields)
     if is_typeddict(found.inner):
         signature.parameters += _typed_dict_keys(found.inner, doc, type_arguments)
         return signature

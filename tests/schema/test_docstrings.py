@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
-from typing_extensions import TypedDict
+from typing_extensions import TypedDict, Unpack
 
 from chatspec import convert_to_tool
 
@@ -90,11 +90,62 @@ def test_untidy_docstrings_lose_nothing():
         "Args:\n  cups (int) at most four\n    default: 2",
         "Parameters\n----------\ncups : int\n    Many.\n\nNever brew twice.",
         ":param dict[str, int] beans: Origin.",
+        "Args:\n  beans: See\n  https://example.com/beans",
+        "Args:\n  beans: One of:\n  arabica: smooth\n  robusta: bitter",
+        "Args:\n  cups: Many.\n  Default: two",
+        "Args:\n    beans: Origin.\n  cups: Many.",
+        "Returns:\n  Tea.\n\n  Args:\n    cups: Many.",
+        ":returns: Tea.\n  :param cups: Many.",
+        "Returns\n-------\nstr\n\n:param cups: Many.",
+        "Parameters\n----------\nbeans : str\n.. deprecated:: 2\ncups : int\n    Many.",
     ],
 )
 def test_a_docstring_with_an_unreadable_entry_is_the_description(section):
     text = f"Brew.\n\n{section}\n\nReturns:\n  Tea."
     assert with_doc(text) == (text, {"beans": None, "cups": None})
+
+
+@pytest.mark.parametrize(
+    ("section", "text"),
+    [
+        ("Args:\n  cups (int, 1-10): Many.", "(int, 1-10)\nMany."),
+        ("Args:\n  cups (ml): Size.", "(ml)\nSize."),
+        ("Parameters\n---\ncups : {1, 2}\n    Many.", "{1, 2}\nMany."),
+        ("Parameters\n---\ncups : how many,\n    at most.", "how many,\nat most."),
+        ("Parameters\n---\ncups: Many.", "Many."),
+        ("Parameters\n---\ncups : int, defaults to all", "int, defaults to all"),
+        (":param cups: Many.\n:type cups: an even number", "Many.\nan even number"),
+    ],
+)
+def test_words_in_the_place_of_a_type_are_kept(section, text):
+    assert with_doc(f"Brew.\n\n{section}") == ("Brew.", {"beans": None, "cups": text})
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["int, optional", "list of str or None", "Optional[np.ndarray]", "bool, default=True", "`Cup`"],
+)
+@pytest.mark.parametrize(
+    "section",
+    [
+        "Args:\n  cups ({}): Many.",
+        "Parameters\n---\ncups : {}\n  Many.",
+        ":param cups: Many.\n:type cups: {}",
+    ],
+)
+def test_a_bare_type_is_left_to_the_schema(section, kind):
+    assert with_doc(f"Brew.\n\n{section.format(kind)}")[1]["cups"] == "Many."
+
+
+@pytest.mark.parametrize("returns", ["Returns:\nTea.", "Returns\n-------\nstr\n    Tea.\n"])
+def test_returns_takes_no_later_remark_with_it(returns):
+    remark = "Note: cups must be even." if ":" in returns else "The cups must be even."
+    assert with_doc(f"Brew.\n\n{returns}\n{remark}")[0] == f"Brew.\n\n{remark}"
+
+
+def test_a_heading_inside_an_entry_ends_nothing():
+    text = "Brew.\n\nParameters\n---\nbeans\n  Examples\n  ---\n  Java\ncups\n  Many."
+    assert with_doc(text) == ("Brew.", {"beans": "Examples\n---\nJava", "cups": "Many."})
 
 
 def test_a_line_that_starts_with_a_role_stays_in_its_entry():
@@ -182,6 +233,31 @@ def test_classes_gather_descriptions_from_every_source():
     )
     assert described(Model) == ("A model.", shared | {"bee": "From the class.", "c": "From Field."})
     assert described(MoreKeys) == (None, shared | {"b": None})
+
+
+def test_a_class_keeps_the_unreadable_docstrings_of_its_constructor_and_bases():
+    class Pot:
+        """A pot."""
+
+        def __init__(self, cups: int):
+            """Args:
+            cups - Many.
+            """
+
+    class Teapot(Pot):
+        """A teapot."""
+
+    assert described(Pot)[0] == "A pot.\n\nArgs:\ncups - Many."
+    assert described(Teapot)[0] == "A teapot.\n\nArgs:\ncups - Many."
+
+
+def test_a_function_may_describe_the_keys_that_it_unpacks():
+    def brew(**keys: Unpack[MoreKeys]):
+        """Keyword Args:
+        b: From the function.
+        """
+
+    assert described(brew)[1] == {"a": "From an attribute.", "b": "From the function."}
 
 
 def test_generated_docstrings_are_no_description():

@@ -66,15 +66,6 @@ def declared_class(value: object, declared: Declared) -> type | None:
     return None
 
 
-def constructor_names(kind: type) -> list[str]:
-    """Return the public parameters of `__init__`."""
-    code = getattr(getattr(kind, "__init__", None), "__code__", None)
-    if code is None:
-        return []
-    names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-    return [name for name in names if not name.startswith("_")]
-
-
 def column_names(kind: type) -> list[str]:
     """Return the public columns of an ORM class, and none for any other class."""
     columns = getattr(getattr(kind, "__mapper__", None), "column_attrs", ())

@@ -14,7 +14,7 @@ from uuid import UUID
 
 from pydantic_core import to_jsonable_python
 
-from chatspec.tools._results.classes import constructor_names
+from chatspec.schema._class_docs import constructor_names
 
 JSON_SCALARS = frozenset((str, int, float, bool, type(None)))
 SAFE_SCALARS = frozenset((date, timedelta, Decimal, UUID, bytes))

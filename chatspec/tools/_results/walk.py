@@ -10,11 +10,11 @@ from io import IOBase
 from types import SimpleNamespace
 from typing import Any
 
+from chatspec.schema._class_docs import constructor_names
 from chatspec.tools._results.classes import (
     NOTHING,
     Declared,
     column_names,
-    constructor_names,
     declared_by,
     declared_class,
     load_attributes,
