@@ -2,7 +2,8 @@
 
 Pydantic has no schema for plain classes, or for `typing.TypedDict` before 3.12, and reads a
 NamedTuple as an array. Each such class becomes a `Definition`: an object of its constructor's
-arguments. Every other type is left for Pydantic to describe and validate.
+arguments. We call these classes *records*. Dataclasses and opened models (see `_models`) are
+records too. Every other type is left for Pydantic to describe and validate.
 """
 
 from __future__ import annotations
@@ -117,8 +118,9 @@ class Rewriter:
         self.definitions: list[Definition] = []
         self._open_models = open_models
         self._opened: dict[type, bool] = {}
-        # Keys have the ids of type arguments, which are kept so that no id is used again.
-        self._classes: dict[Hashable, tuple[Definition, tuple[object, ...]]] = {}
+        self._records: dict[Hashable, Definition] = {}  # By class, and the ids of type arguments.
+        self._kept_alive: list[object] = []  # Those arguments, so that no id is used again.
+        # An alias gets a `Definition` only once it is met inside itself.
         self._aliases_in_progress: dict[Hashable, Definition | None] = {}
 
     def is_record(self, cls: object) -> bool:
@@ -126,7 +128,8 @@ class Rewriter:
         if not isinstance(cls, type) or issubclass(cls, Enum):
             return False
         if hasattr(cls, "__pydantic_fields__"):
-            is_plain_model = not getattr(cls, "__pydantic_root_model__", True)
+            # A RootModel has True here, and a Pydantic dataclass has no such attribute.
+            is_plain_model = getattr(cls, "__pydantic_root_model__", None) is False
             return is_plain_model and self._opens(cls)
         if hasattr(cls, "__get_pydantic_core_schema__"):
             return False
@@ -259,15 +262,15 @@ class Rewriter:
 
     def _record(self, cls: type, arguments: tuple[object, ...]) -> object:
         key = (cls, *map(id, arguments))
-        if key not in self._classes:
+        if key not in self._records:
             definition = Definition(cls.__name__)
-            self._classes[key] = definition, arguments  # First, since its fields may lead to it.
+            self._records[key] = definition  # First, since its fields may lead to it.
+            self._kept_alive.append(arguments)
             self.definitions.append(definition)
             definition.body = signature = self.signature(cls, arguments)
             if any(parameter.injected for parameter in signature.parameters):
                 raise SchemaError(f"{cls.__name__} uses Injected, which only a tool itself may.")
-        definition, _ = self._classes[key]
-        return definition.annotation
+        return self._records[key].annotation
 
     def _alias(self, key: Hashable, name: str, value: object, scope: Scope) -> object:
         """Inline an alias, unless it turns out to refer to itself."""
@@ -287,6 +290,7 @@ class Rewriter:
         return definition.annotation
 
     def _type_arguments(self, cls: type, arguments: tuple[object, ...]) -> ArgumentsByClass:
+        """Follow a generic class's type arguments up through its bases."""
         own = dict(zip(getattr(cls, "__parameters__", ()), arguments, strict=False))
         by_class = {cls: own}
         for base in vars(cls).get("__orig_bases__", cls.__bases__):

@@ -57,7 +57,7 @@ def _opened_hint(model: type[BaseModel], info: FieldInfo) -> object:
 
     field = copy(info)
     field.metadata, field.default_factory = [], None
-    metadata = [item for item in info.metadata if not hasattr(item, "func")]
+    metadata = [item for item in info.metadata if not hasattr(item, "func")]  # As validators have.
     if _must_be_left_to(model, info):
         skip_validation: Any = pydantic.SkipValidation
         metadata.append(skip_validation())
@@ -71,13 +71,15 @@ def _must_be_left_to(model: type[BaseModel], field: FieldInfo) -> bool:
         schema: object = TypeAdapter(hint).core_schema
     except PydanticUserError:  # It holds a plain class, which only we can build.
         return False
-    if type(schema) is not dict or schema["type"] == "literal" or _misreads(schema):
+    if type(schema) is not dict or _misreads(schema):  # The model could not read it either.
+        return False
+    if schema["type"] == "literal":  # It may be the tag by which we choose a union's member.
         return False
     return _has_own_rules([schema, model.__pydantic_core_schema__])
 
 
 def _misreads(schema: Json) -> bool:
-    if any(map(_is_at_fault, nodes_in(schema))):
+    if any(map(_belies_its_schema, nodes_in(schema))):
         return True
     # A slow model still gives right answers, which reading it field by field might not.
     return _branches_without_end(schema) and not _has_own_rules(schema)
@@ -103,7 +105,8 @@ def _is_table(model: Json) -> bool:
     return bool(model.get("custom_init") and model["cls"].model_config.get("table"))
 
 
-def _is_at_fault(node: Json) -> bool:
+def _belies_its_schema(node: Json) -> bool:
+    """Tell a node that does not take the JSON that its schema asks for, or checks none of it."""
     kind = node.get("type")
     if kind == "literal":  # The schema shows the members' values, and only the members are taken.
         return any(isinstance(one, Enum) and one != one.value for one in node["expected"])
@@ -111,7 +114,8 @@ def _is_at_fault(node: Json) -> bool:
         alias = node.get("validation_alias")
         if type(alias) is not list:
             return False
-        paths = alias if type(alias[0]) is list else [alias]
+        is_choice_of_paths = type(alias[0]) is list
+        paths = alias if is_choice_of_paths else [alias]
         return all(len(path) > 1 for path in paths)
     return kind == "model" and _is_table(node)
 

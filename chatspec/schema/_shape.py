@@ -82,7 +82,7 @@ class Shape:
             return values
         signature = self.signature
         try:
-            if signature.special:
+            if signature.special:  # `invoke` asks this too, but most calls are spared its frame.
                 return signature.invoke(values, context, call)
             return signature.target(**values)
         except (ValueError, AssertionError) as error:
@@ -100,9 +100,8 @@ def _label(subject: object) -> str:
 def _read(subject: object, as_value: bool) -> _Reading:
     try:
         return _read_with(Rewriter(), subject, as_value)
-    except (
-        UnreadableType
-    ):  # A model may hold plain classes, which Pydantic checks but cannot build.
+    except UnreadableType:
+        # A model may hold plain classes, which Pydantic checks but cannot build.
         return _read_with(Rewriter(open_models=True), subject, as_value)
 
 

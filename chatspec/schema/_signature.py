@@ -82,15 +82,18 @@ class Signature:
 
 
 def read_signature(
-    target: Callable[..., object], bind: Callable[[type], ArgumentsByClass]
+    target: Callable[..., object], type_arguments_of: Callable[[type], ArgumentsByClass]
 ) -> Signature:
-    """Return a callable's parameters, less those that are already bound."""
+    """Return a callable's parameters, less those that are already bound.
+
+    `type_arguments_of` is asked only about a generic class.
+    """
     found = unwrap(target)
     name = found.name or type(found.inner).__name__
     is_class = isinstance(found.inner, type)
     doc = class_doc(found.inner) if is_class else parse_docstring(found.docstring)
     cls = found.inner if is_class else found.owner
-    type_arguments = bind(cls) if cls and hasattr(cls, "__orig_bases__") else {}
+    type_arguments = type_arguments_of(cls) if cls and hasattr(cls, "__orig_bases__") else {}
 
     signature = Signature(target, name, doc.description, texts=doc.fields)
     if is_typeddict(found.inner):
@@ -109,11 +112,13 @@ def read_signature(
 def _parameters(
     found: Unwrapped, name: str, doc: Doc, type_arguments: ArgumentsByClass
 ) -> Iterator[Parameter]:
+    # A method's type variables are those of the class that defines it.
     home = next((base for base in type_arguments if name in vars(base)), None)
     scope = Scope(found.inner, found.owner, type_arguments[home] if home else None)
     for position, written in enumerate(_inspected(found.inner, name).parameters.values()):
         key, kind, default = written.name, written.kind, written.default
-        is_bound = position < found.bound_positions and kind <= written.POSITIONAL_OR_KEYWORD
+        is_positional = kind is POSITIONAL_ONLY or kind is written.POSITIONAL_OR_KEYWORD
+        is_bound = is_positional and position < found.bound_positions
         if is_bound or key in found.bound_names or kind is written.VAR_POSITIONAL:
             continue
         is_annotated = written.annotation is not written.empty

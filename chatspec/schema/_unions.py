@@ -23,9 +23,10 @@ _NOT_SCHEMAS = ("metadata", "default", "expected", "members", "serialization")
 
 
 class Fork(NamedTuple):
-    """A union's members are all tried on an object that lacks its `tag`."""
+    """A union that may multiply the work: each member is tried on an object that lacks `tag`."""
 
     tag: str | None
+    """The key that tells the members apart, if there is one."""
     tries: dict[str, int]
     """For each key that holds more classes, how many members have it."""
 
@@ -92,7 +93,7 @@ def tag_unions(root: object, definitions: Sequence[Any]) -> list[Fork]:
             if tag is not None:
                 _choose_by(tag, union, members)
             forks.append(Fork(tag, tries))
-    for fields in classes.values():
+    for fields in classes.values():  # A union of containers branches at the key that holds it.
         if any(field.rivals > 1 for field in fields.values()):
             forks.append(Fork(None, {key: field.rivals for key, field in fields.items()}))
     return forks
@@ -116,7 +117,7 @@ def _holds_class(schema: object) -> bool:
 
 
 def _rival_holders(field: object) -> int:
-    """No tag can choose between the members of `list[A] | list[B]`."""
+    """Count the members of a union like `list[A] | list[B]`, between which no tag can choose."""
     most = 1
     for node in nodes_in(field):
         containers = [one for one in members_of(node) if one["type"] in ("list", "dict")]

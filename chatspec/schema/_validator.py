@@ -55,8 +55,8 @@ class Validator:
     def parse(self, text: str) -> object:
         """Return the validated values, or raise `InvalidJSON`."""
         data: str | bytes = text
-        has_default = "null" in text and self._selects_default(text)
-        if has_default or self._checks_keys or "NaN" in text or "Infinity" in text:
+        may_ask_for_default = "null" in text and self._may_ask_for_default(text)
+        if may_ask_for_default or self._checks_keys or "NaN" in text or "Infinity" in text:
             data = to_json(self._without_nulls(parse_arguments(text)))
         if self._forks and is_too_branchy(parse_arguments(text), self._forks):
             raise InvalidJSON("nested too deeply for a union with no tag. Use fewer levels.")
@@ -78,7 +78,8 @@ class Validator:
     def _defaulted_key_is_null(self) -> re.Pattern[str]:
         return re.compile(f'"(?:{"|".join(map(re.escape, self._defaulted))}){_IS_NULL}')
 
-    def _selects_default(self, text: str) -> bool:
+    def _may_ask_for_default(self, text: str) -> bool:
+        """Search the text, without parsing it, for a null at one of those keys."""
         if not self._defaulted:
             return False
         if self._defaulted_key_is_null.search(text):
@@ -96,7 +97,8 @@ class Validator:
         try:
             drop_nulls(values, self._schema, refuse_unknown=self._checks_keys)
         except MessageError as error:
-            raise InvalidJSON(f"{error.path[2:]}: {error.reason}") from None
+            path = error.path.removeprefix("$").removeprefix(".")
+            raise InvalidJSON(f"{path}: {error.reason}") from None
         return values
 
 
@@ -126,7 +128,7 @@ def parse_arguments(text: str) -> Json:
         values = from_json(text, allow_inf_nan=False)
         may_be_too_deep = len(text) > MAX_DEPTH and text.count("{") + text.count("[") > MAX_DEPTH
         if may_be_too_deep:
-            copy_json(values)
+            copy_json(values)  # For its check of the depth.
     except (ValueError, TypeError) as error:
         raise InvalidJSON(f"not valid JSON: {error}") from None
     if not isinstance(values, dict):

@@ -41,6 +41,10 @@ class Place(NamedTuple):
     objects: int = 0
     """The objects that hold it, within its definition."""
 
+    @property
+    def is_root(self) -> bool:
+        return self.depth == 0
+
 
 def at_parameter(error: SchemaError, label: str, path: Sequence[str]) -> SchemaError:
     """Return an error of the same class that says where it is."""
@@ -122,7 +126,7 @@ class Walker:
         self._names: dict[str, str] = {}  # Of the definitions, by their old reference.
         self._taken: set[str] = set()
         self._waiting: list[tuple[str, Place]] = []
-        self._room = MAX_NODES
+        self._nodes_left = MAX_NODES
         self._place = Place()  # For errors.
 
     def enter(self, node: Json, place: Place) -> Json:
@@ -139,7 +143,7 @@ class Walker:
             root = self.inline(self.open(self.root))  # Providers want the object itself there.
             result = self._visit(root, Place()) or {}
             definitions = {  # `_waiting` grows as this goes.
-                self._names[ref]: self._visit(resolve(self.root, ref), Place(place.path, 1))
+                self._names[ref]: self._visit(resolve(self.root, ref), Place(place.path, depth=1))
                 for ref, place in self._waiting
             }
         except SchemaError as error:
@@ -148,8 +152,8 @@ class Walker:
 
     def open(self, node: object) -> Json:
         """Return a shallow copy of a node without its definitions, having checked its keywords."""
-        self._room -= 1
-        if self._room < 0:
+        self._nodes_left -= 1
+        if self._nodes_left < 0:
             raise SchemaError(f"the schema has over {MAX_NODES:,} nodes, or expands without end.")
         if node is True:
             return {}
@@ -179,7 +183,8 @@ class Walker:
             target = self.open(resolve(self.root, ref))
             own_text, targets_text = node.get("description"), target.get("description")
             node = {**target, **node}
-            if own_text and targets_text and own_text != targets_text and not followed:
+            is_first_step = not followed
+            if is_first_step and own_text and targets_text and own_text != targets_text:
                 node["description"] = f"{own_text}\n{targets_text}"
             followed.add(ref)
         return node

@@ -2,6 +2,8 @@
 
 They have three forms. *Text* is JSON, or a custom tool's input. *Data* is that text parsed, which
 hooks and people see. *Values* are validated, and only the binder that made them can use them.
+
+A *slip* is a mistake in the text that can mean only one thing, such as an object sent as a string.
 """
 
 from __future__ import annotations
@@ -50,13 +52,14 @@ class ArgumentReader:
         self._binder = binder
         self._schema = schema
         self._real_names = _real_names(schema or {})
-        self._may_miss_slips = bool(self._real_names) or not binder.checks_types
+        self._checks_types = binder.checks_types
 
     def values(self, arguments: object) -> object:
-        """Validate. Slips are rare, so they are looked for only after a failure, if it is safe."""
+        """Validate. Slips are rare, so they are looked for only after a failure."""
         try:
             text = arguments if type(arguments) is str else _to_text(arguments)
-            if self._may_miss_slips and (self._real_names or _QUOTED_JSON.search(text)):
+            # These two would not fail: a changed name may pass as unknown, and a string unchecked.
+            if self._real_names or (not self._checks_types and _QUOTED_JSON.search(text)):
                 return self._binder.parse(self.text(text))
             try:
                 return self._binder.parse(text)

@@ -73,11 +73,13 @@ def is_providers_own(given: object) -> bool:
     return read_definition(given).get("type") not in ("function", "custom")
 
 
-def choose_name(given: str | None, found: str) -> str:
-    """Check a name that the user gave, or make a legal one from the object's own."""
-    if given is None:
-        # `Page[int]` becomes `Page_int`, and `<lambda>` becomes `lambda`.
-        return legal_name("_".join(re.findall(r"[^\[\]<>, |]+", found)))
+def name_from_python(own_name: str) -> str:
+    """Make a legal name: `Page[int]` becomes `Page_int`, and `<lambda>` becomes `lambda`."""
+    return legal_name("_".join(re.findall(r"[^\[\]<>, |]+", own_name)))
+
+
+def checked_name(given: object) -> str:
+    """Return a name that the user gave, or raise `SchemaError`."""
     if not isinstance(given, str) or not _LEGAL.fullmatch(given):
         raise SchemaError(f"the name {given!r} must be 1 to 64 letters, digits, _ or -.")
     return given

@@ -75,7 +75,7 @@ def _context_passing(handler: Callable[..., object]) -> Literal["keyword", "posi
         return None
     second = list(parameters.values())[1]
     is_meant_for_it = second.default is Parameter.empty or second.name in ("context", "ctx")
-    if second.kind <= Parameter.VAR_POSITIONAL and is_meant_for_it:
+    if is_meant_for_it and second.kind not in (Parameter.KEYWORD_ONLY, Parameter.VAR_KEYWORD):
         return "position"
     return None
 

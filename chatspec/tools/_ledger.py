@@ -30,7 +30,11 @@ def failure(call: ChatCall, text: str) -> Result:
 
 
 class Ledger:
-    """A reply's calls by index. This one remembers nothing, so no call can wait in it."""
+    """A reply's calls by index. This one remembers nothing, so no call can wait in it.
+
+    `State` has a subclass that writes to a store, where another run may get to a call first. That
+    call is then "not ours".
+    """
 
     where: Where = "anywhere"
     can_wait = False
@@ -38,6 +42,7 @@ class Ledger:
     def __init__(self, calls: dict[int, ChatCall], withheld: dict[int, str]) -> None:
         self.calls = calls
         self.withheld = withheld
+        """Why each of these calls must not run."""
         self.approved: dict[int, str] = {}
         """The arguments that a person has approved, as text."""
 

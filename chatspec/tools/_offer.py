@@ -11,7 +11,7 @@ from chatspec.errors import SchemaError
 from chatspec.schema._dialects import CHAT_STRICT, to_dialect
 from chatspec.schema._docstrings import tidy_text
 from chatspec.schema._mend import mend
-from chatspec.tools._definitions import choose_name
+from chatspec.tools._definitions import checked_name
 from chatspec.types import ToolParam
 
 
@@ -19,7 +19,8 @@ class Offer:
     """One tool's definition, in Chat's wrapped form. Its dicts are shared: read only.
 
     `original` has been through no dialect, so that each provider can derive its own strict schema.
-    `for_chat` has Chat's if `is_derived`, and is otherwise the same object.
+    `is_derived` says that `strict=True` asked us to, as against a definition that came marked as
+    strict, which is sent as it is. `for_chat` then has Chat's, and is otherwise the same object.
     """
 
     def __init__(self, original: Json, *, is_derived: bool) -> None:
@@ -46,7 +47,7 @@ class Offer:
         return cast(ToolParam, definition)
 
     def copy(self) -> ToolParam:
-        """Like `build`, for a tool that is offered again and again."""
+        """Like `build`, for a tool that is offered again and again: `marshal` copies fastest."""
         definition: ToolParam = marshal.loads(self._built)
         return definition
 
@@ -59,7 +60,7 @@ def revised(original: Json, name: str | None, description: str | None, strict: b
     """Return a definition with the options that were given. Its schema is not copied."""
     kind = original["type"]
     body = dict(original[kind])
-    body["name"] = choose_name(body["name"] if name is None else name, "")
+    body["name"] = checked_name(body["name"] if name is None else name)
     if description is not None:
         body["description"] = tidy_text(description)
     if strict and kind == "function":

@@ -23,7 +23,7 @@ from chatspec.schema._shape import WRAPPER_KEY, Shape
 from chatspec.schema._slips import without_slips
 from chatspec.schema._validator import InvalidJSON
 from chatspec.tools._answer_text import is_cut_off, json_in
-from chatspec.tools._definitions import choose_name
+from chatspec.tools._definitions import checked_name, name_from_python
 from chatspec.types import JSONSchemaFormat
 
 if TYPE_CHECKING:
@@ -57,7 +57,8 @@ def _cached_shape(answer_type: object, spelling: str = "") -> Shape:
 def source_format(answer_type: object, name: str | None = None) -> Json:
     """Return the `json_schema` of a type before any dialect. Its schema is shared: read only."""
     shape = _shape_of(answer_type)
-    body: Json = {"name": choose_name(name, shape.signature.name)}
+    name = name_from_python(shape.signature.name) if name is None else checked_name(name)
+    body: Json = {"name": name}
     if shape.signature.description:
         body["description"] = shape.signature.description
     body["schema"] = shape.schema

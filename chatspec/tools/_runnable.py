@@ -36,7 +36,7 @@ Delegate: TypeAlias = Callable[[Driver, Invocation], Coroutine[Any, Any, object]
 
 
 class Handler(NamedTuple):
-    """The user's function, class or handler. A bare definition has no `target`."""
+    """The user's function, class or handler. A bare definition has None for `target`."""
 
     target: Any
     binder: Binder
@@ -70,7 +70,11 @@ class RunOptions(NamedTuple):
 
 
 class Runnable:
-    """Checks and runs the calls of one tool, under either driver. It never changes."""
+    """Checks and runs the calls of one tool, under either driver. It never changes.
+
+    Without `needs_driver`, a call is only validation and a plain call of the function. A tool that
+    `blocks` is given a thread by the async driver. The blocking driver refuses `needs_event_loop`.
+    """
 
     def __init__(
         self, name: str, handler: Handler, reader: ArgumentReader, options: RunOptions

@@ -130,7 +130,8 @@ class Runner:
         try:
             plan = plan or await self._plan(index)
             if isinstance(plan, _Wait):
-                if await self._in_ledger(partial(self.ledger.wait, index, *plan)):
+                wait = partial(self.ledger.wait, index, plan.call, plan.arguments)
+                if await self._in_ledger(wait):
                     yield Progress(index, call, waiting=plan.call)
                 return
             yield Progress(index, call)
@@ -177,6 +178,7 @@ class Runner:
             info = CallInfo(call["id"], tool.name, shown, self.ledger.key(index), waits_for)
             if waits_for is not None:
                 # The model's own text is kept if it can be, since a float would round a decimal.
+                # `==` would not tell 1 from True.
                 is_as_given = repr(shown) == repr(tool.reader.data(arguments))
                 return _Wait(info, tool.reader.text(arguments if is_as_given else shown))
         usage = None if tool.handler.delegate is None else no_usage()

@@ -19,7 +19,7 @@ from chatspec.errors import SchemaError, UsageError
 from chatspec.schema._shape import Shape
 from chatspec.schema._unwrap import unwrap
 from chatspec.tools._arguments import ArgumentReader
-from chatspec.tools._definitions import choose_name, read_definition
+from chatspec.tools._definitions import name_from_python, read_definition
 from chatspec.tools._hand_written import HandWritten, ToolInterface, instantiate
 from chatspec.tools._offer import Offer, revised
 from chatspec.tools._runnable import Approval, Delegate, Handler, Runnable, RunOptions
@@ -48,6 +48,7 @@ class _Source(NamedTuple):
     definition: Json
     handler: Handler
     is_derived: bool = False
+    """As in `Offer`."""
     options: RunOptions = RunOptions()
 
 
@@ -184,7 +185,7 @@ def with_delegate(tool: Tool[P, R], delegate: Delegate) -> Tool[P, R]:
 
 
 def _source_of(obj: object) -> _Source:
-    if inspect.isfunction(obj):
+    if inspect.isfunction(obj):  # The usual case skips the slow checks against abstract classes.
         return _described(obj)
     if isinstance(obj, _Source):
         return obj
@@ -203,7 +204,7 @@ def _source_of(obj: object) -> _Source:
 def _described(obj: object) -> _Source:
     shape = Shape(obj)
     signature = shape.signature
-    function: Json = {"name": choose_name(None, signature.name)}
+    function: Json = {"name": name_from_python(signature.name)}
     if signature.description:
         function["description"] = signature.description
     function["parameters"] = shape.schema

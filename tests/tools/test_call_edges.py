@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from chatspec import (
     CallInfo,
@@ -323,3 +323,12 @@ def test_a_list_that_validation_reordered_or_shortened_is_shown_as_it_was_given(
 
     given = {"tags": ["2", "1"], "first": [1, 2]}
     assert Tool(f).call(given) == given
+
+
+def test_an_unknown_key_with_a_space_is_quoted_whole():
+    class Order(BaseModel):
+        def __init__(self, **fields):
+            super().__init__(**fields)
+
+    with pytest.raises(ToolCallError, match=r"Order: \['two words'\]: unknown argument"):
+        Tool(Order).call({"two words": 1})

@@ -72,6 +72,7 @@ def limit_recursion(schema: Json, dialect: Dialect, label: str) -> None:
         nodes[f"#/$defs/{name}"] = node
     edges = [(ref, target) for ref, node in nodes.items() for target in refs_in(node)]
     reversed_edges = [(target, ref) for ref, target in edges]
+    # What both leads to a cycle and is reached from one is in a cycle, or between two.
     cyclic = _leading_to_a_cycle(edges) & _leading_to_a_cycle(reversed_edges)
     for ref in sorted(cyclic):
         properties = nodes[ref].get("properties", {})
@@ -87,6 +88,7 @@ def limit_recursion(schema: Json, dialect: Dialect, label: str) -> None:
 
 
 def _require_in_words(node: Json, name: str) -> None:
+    """Make a required property optional, and say in its description that it is not."""
     if name not in node.get("required", ()):
         return
     node["required"] = [other for other in node["required"] if other != name]

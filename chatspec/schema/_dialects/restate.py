@@ -35,11 +35,11 @@ class Restater(ObjectRoot):
             if self._dialect.closed:  # Strict mode promises the schema as it is written.
                 raise unknown_type(node["type"])
             mend_type(node)
-        if not place.depth:
+        if place.is_root:
             node = super().enter(node, place)
         if "allOf" in node:
             node = self._without_all_of(node)
-        if node.pop("nullable", None) is True and place.depth:
+        if node.pop("nullable", None) is True and not place.is_root:
             return {"anyOf": [node, {"type": "null"}]}
 
         facts: dict[str, object] = {}
@@ -58,6 +58,7 @@ class Restater(ObjectRoot):
         return node
 
     def leave(self, node: Json, place: Place) -> Json:
+        # A `$ref` must stand alone, except in the one dialect that also refuses recursion.
         has_words_beside_ref = "$ref" in node and "description" in node
         if has_words_beside_ref and self._dialect.recursion != "refused":
             return {"anyOf": [{"$ref": node.pop("$ref")}], **node}
@@ -174,7 +175,7 @@ def _takes_any_key(node: Json, place: Place) -> bool:
     others = node.get("additionalProperties")
     if others is not None:
         return others is not False
-    is_empty_root = "properties" in node and not place.depth
+    is_empty_root = "properties" in node and place.is_root
     return not node.get("properties") and not is_empty_root
 
 

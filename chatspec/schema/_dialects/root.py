@@ -19,7 +19,7 @@ class ObjectRoot(Walker):
     """Gives the root the properties of all its branches, and describes the branches in words."""
 
     def enter(self, node: Json, place: Place) -> Json:
-        if place.depth:
+        if not place.is_root:
             return node
         node = self.merge_all_of(node)
         branches = [*node.get("anyOf", ()), *node.get("oneOf", ())]

@@ -9,17 +9,17 @@ from typing import Any
 def untabled(value: Any) -> object:
     """Return a table by columns, a row by names or an array as a list. Otherwise NotImplemented."""
     kind = type(value)  # Asking the instance would run a proxy's `__getattr__`.
-    if hasattr(kind, "reset_index") and hasattr(kind, "items"):
+    if hasattr(kind, "reset_index") and hasattr(kind, "items"):  # pandas
         return _indexed(value)
-    if hasattr(kind, "to_pydict"):
+    if hasattr(kind, "to_pydict"):  # Arrow
         return value.to_pydict()
-    if hasattr(kind, "columns") and hasattr(kind, "to_dict"):
+    if hasattr(kind, "columns") and hasattr(kind, "to_dict"):  # Polars
         return {name: _cells(value[name]) for name in value.columns}
-    if issubclass(kind, Sequence) and hasattr(kind, "_mapping"):
+    if issubclass(kind, Sequence) and hasattr(kind, "_mapping"):  # SQLAlchemy's Row
         return _by_name(zip(value._fields, value, strict=True))
-    if issubclass(kind, Sequence) and hasattr(kind, "keys"):
+    if issubclass(kind, Sequence) and hasattr(kind, "keys"):  # sqlite3.Row
         return _by_name(zip(value.keys(), value, strict=True))
-    if hasattr(kind, "tolist") or hasattr(kind, "to_list"):
+    if hasattr(kind, "tolist") or hasattr(kind, "to_list"):  # An array, or one column.
         name = getattr(value, "name", None)
         return {name: _cells(value)} if name else _cells(value)
     return NotImplemented

@@ -48,7 +48,11 @@ def to_data(result: object) -> object:
 
 
 class _Walk:
-    """`declared` is always what the holder of the value at hand declares."""
+    """`declared` is always the classes that the holder of the value at hand names in annotations.
+
+    An object of any other class is not opened. The order of the tests in `_convert` matters, since
+    one value may pass several: a row is a sequence too, and a file is an iterator.
+    """
 
     def __init__(self) -> None:
         self._depth = 0
@@ -65,7 +69,7 @@ class _Walk:
             return placeholder(value)
         if self._depth >= MAX_DEPTH:
             return placeholder(value)
-        cycles = self._cycles
+        cycles_before = self._cycles
         self._entered[id(value)] = value
         self._depth += 1
         try:
@@ -75,7 +79,7 @@ class _Walk:
         finally:
             self._depth -= 1
             # What is in a cycle is shown once, or every path through a graph would be written.
-            if self._cycles == cycles:
+            if self._cycles == cycles_before:
                 del self._entered[id(value)]
 
     def _convert(self, value: Any, declared: Declared) -> object:
@@ -113,7 +117,8 @@ class _Walk:
         with suppress(Exception):  # The walk below finds the item that is at fault.
             if type(items) is list and is_flat_data(items):
                 return list(dump(items))
-        if self._depth == 1 and not isinstance(items, tuple):  # A tuple is one record.
+        is_the_result = self._depth == 1
+        if is_the_result and not isinstance(items, tuple):  # A tuple is one record.
             kinds = set(map(type, items)) - {type(None)}
             if len(kinds) == 1:  # A list of one kind of thing is so many results.
                 declared = frozenset(kinds)
