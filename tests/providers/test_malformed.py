@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from chatspec import MessageError
+from chatspec import MessageError, accumulate
 from chatspec.providers import bedrock, gemini, responses
 from tests.build import result
 from tests.providers.test_client_calls import asked
@@ -35,3 +35,15 @@ def test_a_cache_point_may_follow_a_stored_document_that_is_no_object():
     part = {"type": "native", "provider_data": {"provider": "bedrock", "block": block}}
     body = bedrock.to_request([{"role": "user", "content": [part]}], cache=True)
     assert body["messages"][0]["content"][-2:] == [block, {"cachePoint": {"type": "default"}}]
+
+
+def test_a_bedrock_call_delta_with_no_input_adds_nothing():
+    start = {"toolUse": {"toolUseId": "a", "name": "f"}}
+    events = [
+        {"contentBlockStart": {"contentBlockIndex": 0, "start": start}},
+        {"contentBlockDelta": {"contentBlockIndex": 0, "delta": {"toolUse": {}}}},
+        {"contentBlockStop": {"contentBlockIndex": 0}},
+        {"messageStop": {"stopReason": "tool_use"}},
+    ]
+    message = accumulate(bedrock.to_chunks(events))["choices"][0]["message"]
+    assert message["tool_calls"][0]["function"] == {"name": "f", "arguments": "{}"}

@@ -67,7 +67,7 @@ class _Block:
 
     def _input(self) -> object:
         """Input that was cut off stays text, so that it is never run."""
-        text = "".join(piece["input"] for piece in self.deltas["toolUse"])
+        text = "".join(piece.get("input", "") for piece in self.deltas["toolUse"])
         if self.is_closed and not text:
             return {}
         parsed = parse_object(text)
