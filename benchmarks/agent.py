@@ -138,26 +138,26 @@ def run_jobs(loop, size):
     history = data.realistic(size) if size else []
     asked = [*history, QUESTION]
     name = f"5 turns after {size:,} messages" if size else "5 turns"
-    job = partial(Job, target=4 if size else 10, items=5)
-    peers = with_doubles(loop, history, 5)
-    agent = sync_agent(5)
-    yield job(
-        f"Agent.run, {name} (the peers write no request)",
-        lambda: agent.run(asked),
-        peers,
-        headline=True,
-    )
+    job = partial(Job, target=4 if size else 2, items=5)
     around_sdk = chatspec.Agent(sdk_client(5).chat.completions.create, model="m", tools=[alookup])
-    yield job(
-        f"Agent.arun, {name}, all around the SDK's create",
-        lambda: loop.run_until_complete(around_sdk.arun(asked)),
-        with_clients(loop, history, 5),
-    )
+    peers = with_clients(loop, history, 5)
+
+    def arun():
+        return loop.run_until_complete(around_sdk.arun(asked))
+
+    yield job(f"Agent.arun, {name}, all around the SDK's create", arun, peers, headline=True)
+    if not size:
+        alone = {"pydantic-ai": peers["pydantic-ai"]}
+        yield job(f"Agent.arun, {name}, against pydantic-ai", arun, alone, target=10, headline=True)
+
+    agent, doubles = sync_agent(5), with_doubles(loop, history, 5)
+    unlike = "the peers write no request, and run an event loop"
+    yield job(f"Agent.run, {name} ({unlike})", lambda: agent.run(asked), doubles)
     if not size:
         yield job(
-            f"Agent.stream, {name} (the peers write no request, and do not stream)",
+            f"Agent.stream, {name} of whole replies ({unlike})",
             lambda: list(agent.stream(asked)),
-            peers,
+            doubles,
         )
 
 
@@ -179,6 +179,7 @@ def turn_jobs(loop, size):
         lambda: loop.run_until_complete(around_sdk.arun(QUESTION, state=other_state)),
         with_clients(loop, history, 1),
         target=4,
+        headline=True,
     )
 
 

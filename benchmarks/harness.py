@@ -6,6 +6,8 @@ import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+SECONDS_FOR_A_JOB = 20
+
 
 @dataclass
 class Job:
@@ -55,7 +57,7 @@ def peak_bytes(call, fresh):
     return peak
 
 
-def measure(job, rounds=7):
+def measure(job, rounds=15):
     calls = {"ours": job.ours, **job.peers, **({"floor": job.floor[1]} if job.floor else {})}
     # The peers' imports leave a large heap, which would be charged to whoever set off a collection.
     gc.collect()
@@ -64,10 +66,11 @@ def measure(job, rounds=7):
         seconds(call, job.fresh, 1)
     best = {name: seconds(call, job.fresh, 1) for name, call in calls.items()}
     numbers = {name: max(1, min(int(0.03 / once), 2000)) for name, once in best.items()}
-    for done in range(rounds):
+    # Every contender gets as many rounds, since the best of more would be better.
+    rounds = max(1, min(rounds, int(SECONDS_FOR_A_JOB / sum(best.values()))))
+    for _ in range(rounds):
         for name, number in numbers.items():
-            if best[name] * done < 1.5:
-                best[name] = min(best[name], seconds(calls[name], job.fresh, number))
+            best[name] = min(best[name], seconds(calls[name], job.fresh, number))
     gc.unfreeze()
     ours, floor = best.pop("ours"), best.pop("floor", None)
     return Result(job, ours, best, floor, peak_bytes(job.ours, job.fresh))

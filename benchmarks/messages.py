@@ -43,7 +43,7 @@ def serializer_jobs(label, messages, is_main=False):
     job = partial(Job, items=len(messages))
 
     yield job(
-        f"Load {label} to models",
+        f"Load {label} to models, each from its own format",
         lambda: chatspec.unpack_messages(chatspec.load_messages(text)),
         loaders,
         headline=is_main,
@@ -55,7 +55,11 @@ def serializer_jobs(label, messages, is_main=False):
         floor=("json", lambda: json.loads(text)),
         target=5 if is_main else 2,
     )
-    yield job(f"Dump {label} from models", lambda: chatspec.dump_messages(models), dumpers)
+    yield job(
+        f"Dump {label} from models, each to its own format",
+        lambda: chatspec.dump_messages(models),
+        dumpers,
+    )
     yield job(
         f"Dump {label} from dicts; peers dump objects",
         lambda: chatspec.dump_messages(messages),
@@ -63,7 +67,7 @@ def serializer_jobs(label, messages, is_main=False):
         floor=("json", lambda: json.dumps(messages)),
     )
     yield job(
-        f"Unpack {label}",
+        f"Unpack {label} (LangChain also parses arguments)",
         lambda: chatspec.unpack_messages(messages),
         unpackers,
         target=3 if is_main else 2,
@@ -139,10 +143,9 @@ def jobs():
         ChatCompletionMessage(**one) for one in data.history(2000) if one["role"] == "assistant"
     ]
     yield Job(
-        "Pack 1,000 SDK messages",
+        "Pack 1,000 SDK messages (the SDK's to_dict checks nothing)",
         lambda: chatspec.pack_messages(replies),
-        {"langchain": lambda: chain.convert_to_openai_messages([one.to_dict() for one in replies])},
-        ("to_dict", lambda: [one.to_dict() for one in replies]),
+        {"openai": lambda: [one.to_dict() for one in replies]},
         items=1000,
     )
     with tempfile.TemporaryDirectory() as folder:

@@ -69,7 +69,7 @@ def request_jobs(label, messages, *, anthropic_target=2, is_headline=False):
             peers,
             target=anthropic_target if name == "anthropic" else 2,
             items=len(messages),
-            headline=is_headline and name == "anthropic",
+            headline=is_headline,
         )
 
 
@@ -124,21 +124,29 @@ def thinking_job(label, thread):
 def recorded_job(name):
     """The recorded Chat histories of three messages or more that every contender can convert."""
     ours, threads, peers = by_name(name).to_request, [], {}
+    candidates = 0
     for record in data.corpus("chat-exchanges"):
         messages = record["request"]["messages"]
-        if len(messages) < 3 or "http" in json.dumps(messages):  # LiteLLM would fetch a URL.
+        if len(messages) < 3:
+            continue
+        candidates += 1
+        if "http" in json.dumps(messages):  # LiteLLM would fetch a URL.
+            continue
+        try:
+            ours(messages)
+        except chatspec.ConversionError:
             continue
         try:
             calls = peers_for(copy.deepcopy(messages))[name]
-            for call in (lambda messages=messages: ours(messages), *calls.values()):
+            for call in calls.values():
                 call()
-        except Exception:
+        except Exception:  # The peers refuse in many ways.
             continue
         threads.append(messages)
         for peer, call in calls.items():
             peers.setdefault(peer, []).append(call)
     return Job(
-        f"To {name}, {len(threads)} recorded histories ({PEERS_SKIP})",
+        f"To {name}, {len(threads)} of {candidates} recorded histories ({PEERS_SKIP})",
         lambda: [ours(messages) for messages in threads],
         {peer: lambda calls=calls: [call() for call in calls] for peer, calls in peers.items()},
         items=sum(map(len, threads)),

@@ -17,6 +17,7 @@ import chatspec
 from benchmarks import data
 from benchmarks.harness import Job
 
+PEER_HOPS = "the peer works in a thread"
 PEER = "openai-agents"
 MESSAGE = {"role": "user", "content": "x" * 200}
 
@@ -52,7 +53,8 @@ def append_jobs(folder, loop):
     with state, closing(session), closing(bare):
         for warm_up in (ours, floor, peers[PEER]) * 12:  # A flush costs more while the WAL grows.
             warm_up()
-        yield Job("100 durable appends", ours, peers, ("insert", floor), 1.5, 100, headline=True)
+        name = f"100 durable appends ({PEER_HOPS})"
+        yield Job(name, ours, peers, ("insert", floor), 1.5, 100, headline=True)
 
 
 def read_jobs(folder, loop, size):
@@ -70,14 +72,14 @@ def read_jobs(folder, loop, size):
 
     with state, closing(session), closing(bare):
         yield Job(
-            f"Read a stored thread of {size:,} messages",
+            f"Read a stored thread of {size:,} messages ({PEER_HOPS}, and validates nothing)",
             lambda: state.messages,
             {PEER: lambda: loop.run_until_complete(session.get_items())},
             ("select and json.loads", floor),
             items=size,
             headline=size == 1000,
         )
-        yield Job(f"An append to {size:,} messages", lambda: state.add_message(MESSAGE))
+        yield Job(f"An append to {size:,} messages or more", lambda: state.add_message(MESSAGE))
         for extra in state.records[size : size + 1]:
             state.undo(to=extra.id)
 
@@ -93,7 +95,7 @@ def read_jobs(folder, loop, size):
         with chatspec.State.open(our_path) as reopened:
             return reopened.window(max_tokens=4000)
 
-    name = f"Open a file, read {size:,} messages and close it"
+    name = f"Open a file, read {size:,} messages and close it ({PEER_HOPS})"
     yield Job(name, open_and_read, {PEER: they_open_and_read}, items=size)
     yield Job(f"Open and take a 4,000-token window of {size:,} messages", open_and_window)
 

@@ -89,7 +89,8 @@ def chat_jobs(label, streams, *, helper_target=2, headline=False):
     def peers(state_class):
         return {"openai": lambda: [with_openai(one, state_class) for one in objects]}
 
-    yield Job(f"Accumulate {label}", ours, peers(WithoutEvents), items=items, headline=headline)
+    name = f"Accumulate {label} (the SDK keeps a typed snapshot, and builds no events)"
+    yield Job(name, ours, peers(WithoutEvents), items=items, headline=headline)
     name = f"Accumulate {label}; the SDK's stream helper also builds events"
     yield Job(name, ours, peers(ChatCompletionStreamState), target=helper_target, items=items)
 
@@ -98,7 +99,7 @@ def text_jobs(size):
     dicts = chunks(size, "text")
     objects = [ChatCompletionChunk.construct(**chunk) for chunk in dicts]
     yield Job(
-        f"AssistantMessageStream, {size:,} text chunks; the SDK's stream helper",
+        f"AssistantMessageStream, {size:,} text chunks; the SDK's stream helper builds events",
         lambda: list(chatspec.AssistantMessageStream(objects)),
         {"openai": lambda: with_openai(objects, ChatCompletionStreamState)},
         items=size,
@@ -163,7 +164,8 @@ def anthropic_jobs(label, streams, *, headline=False):
         return {"anthropic": lambda: [with_anthropic(one, builds_events) for one in objects]}
 
     # Here we too build an object for each event: its chunk.
-    yield Job(f"Pass on and accumulate {label}", ours, peers(True), items=items, headline=headline)
+    name = f"Pass on and accumulate {label} (the SDK also parses partial input)"
+    yield Job(name, ours, peers(True), items=items, headline=headline)
     name = f"Pass on and accumulate {label}; the SDK only accumulates"
     yield Job(name, ours, peers(False), target=1, items=items)
 

@@ -1,7 +1,8 @@
 """Check, repair, trim and the token estimate.
 
 LangChain starts from its own objects, which were validated when they were made. We start from
-dicts, and validate and copy them on every call.
+dicts, and validate and copy them on every call. Each side counts by its own estimate, and ours
+cuts in steps, so the windows differ. Ten messages fit the budget whole.
 """
 
 from langchain_core import messages as chain

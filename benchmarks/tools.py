@@ -158,7 +158,7 @@ def first_call_job():
         return made.to_dict(), made.call(json.loads(text))
 
     peers = {"pydantic-ai": with_pydantic_ai, "anthropic": with_anthropic}
-    return Job("Make a new tool and call it once", ours, peers, fresh=new_function)
+    return Job("Make a new tool and call it once", ours, peers, fresh=new_function, headline=True)
 
 
 def jobs():
@@ -172,7 +172,7 @@ def jobs():
         headline=True,
     )
     yield Job(
-        "The same, strict",
+        "Convert a new function, strict (openai-agents builds a validator too)",
         lambda function: convert(function, strict=True),
         converters(strict=True),
         fresh=new_function,
@@ -185,14 +185,23 @@ def jobs():
         ("a new nested model", "Filter"),
     ):
         yield Job(
-            f"Convert a function with {name}",
+            f"Convert a function with {name} (most peers build a validator too)",
             convert,
             converters(strict=False),
             fresh=lambda extra=extra: new_function(extra),
         )
-    classes = {"openai": openai.pydantic_function_tool, "langchain": convert_to_openai_tool}
+    classes = {
+        "openai": openai.pydantic_function_tool,
+        "langchain": lambda model: convert_to_openai_tool(model, strict=True),
+    }
     floor = ("pydantic", lambda model: model.model_json_schema())
-    yield Job("Convert a new model class", convert, classes, floor, fresh=new_model)
+    yield Job(
+        "Convert a new model class, strict",
+        lambda model: convert(model, strict=True),
+        classes,
+        floor,
+        fresh=new_model,
+    )
     formats = {"openai": openai.pydantic_function_tool, "anthropic": anthropic.transform_schema}
     yield Job(
         "Response format of a new model",

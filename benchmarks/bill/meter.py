@@ -1,7 +1,8 @@
 """The providers' caches and published prices, as a model.
 
 A request reads the longest prefix that an earlier one left in the cache, and pays to write the
-rest. Nothing expires. Tokens are chatspec's estimate for every contender.
+rest. A contender for which caching does not pay is billed as if it had turned that off. Nothing
+expires. Tokens are chatspec's estimate for every contender.
 """
 
 from collections.abc import Callable
@@ -66,7 +67,7 @@ class Meter:
 
     def cost(self, provider):
         """Return the mean cost of a counted request, in tokens at the plain price."""
-        return self._costs[provider] / self._requests
+        return min(self._costs[provider], self._tokens) / self._requests
 
     def use(self, budget):
         return self._tokens / self._requests / budget
