@@ -6,7 +6,7 @@ that what other writers changed meanwhile stays, and our copy then becomes the o
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partialmethod
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -23,6 +23,7 @@ _SHARED_METHODS = ("__setitem__", "__delitem__", "clear", "pop")
 _DICT_METHODS = ("__ior__", "popitem", "setdefault", "update")
 _LIST_METHODS = ("__iadd__", "__imul__", "append", "extend", "insert", "remove", "reverse", "sort")
 _OPERATORS = ("__ior__", "__iadd__", "__imul__")
+_TAKING_ITERABLES = ("__iadd__", "__ior__", "extend", "update")
 
 
 def saving(value: T, change: Changer, path: Path) -> T:
@@ -49,6 +50,9 @@ class _Saving:
 
     def _save(self, method: str, /, *args: object, **kwargs: object) -> object:
         """Stands in for every method that changes a dict or a list."""
+        if method in _TAKING_ITERABLES or (args and isinstance(args[0], slice)):
+            # After a lost race the edit is made again, and an iterator would then be empty.
+            args = tuple(list(arg) if isinstance(arg, Iterator) else arg for arg in args)
         returned = changed = None
 
         def edit(settings: Json) -> None:

@@ -191,3 +191,20 @@ def test_a_states_own_message_is_no_conflict_after_another_thread_took_a_window(
     state.add_message("Mine")
     state.add_message(completion("Hello."))
     assert state.last_message["content"] == "Hello."
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: state.metadata["tags"].extend(iter("ab")),
+        lambda state: state.metadata["tags"].__setitem__(slice(None), iter("ab")),
+        lambda state: state.metadata.update(zip("ab", "cd", strict=True)),
+    ],
+)
+def test_a_change_in_place_keeps_an_iterators_items_when_it_is_made_again(change):
+    def prepare(store):
+        state = State(store=store)
+        state.metadata["tags"] = []
+        return state
+
+    assert_serial(prepare, change, THEIRS["append"])
