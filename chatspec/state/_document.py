@@ -8,23 +8,27 @@ edited, so every part of it is checked.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple, cast
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
 from chatspec._core.chat import ChatMessage
+from chatspec._core.content import calls_of
+from chatspec._core.ids import index_of, reply_id_of
 from chatspec._core.json_data import Json, copy_json, decode, describe, encode
 from chatspec._core.packing import pack_parsed
 from chatspec.errors import MessageError, StoreError
 from chatspec.state._edits import without_holders
 from chatspec.state._entries import (
+    KINDS,
     MESSAGE_KINDS,
-    NOTE_KINDS,
+    RESULT,
     ROLES,
     checked_meta,
     encode_meta,
     meta_of,
+    not_ours,
 )
 from chatspec.state._log import Tail
 from chatspec.state._migration import entries_of_old_document
@@ -33,7 +37,7 @@ from chatspec.state._store import Entry
 
 FORMAT, VERSION = "chatspec.state", 2
 
-_KINDS = MESSAGE_KINDS | NOTE_KINDS
+_FIELDS = ("id", "kind", "created", "call")  # The other keys of an item are its entry's meta.
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _CALL = re.compile(r"[\w-]{1,64}:\d{1,9}", re.ASCII)
 _LAST_MICROSECOND = 253_402_300_799_999_999  # Of the year 9999.
@@ -113,11 +117,17 @@ def _entries(log: object, messages: list[ChatMessage]) -> list[Entry]:
         raise MessageError(f"expected a list; got {describe(items)}.", "log")
     unread = iter(messages)
     entries: dict[str, Entry] = {}
+    call_counts: dict[str, int] = {}  # By the id of each message so far.
     for position, item in enumerate(items):
         try:
-            entry = _entry(item, unread)
+            entry = _bare_entry(item)
             if entry.id in entries:
                 raise MessageError("an earlier entry has this id.", "id")
+            message = next(unread, None) if entry.kind in MESSAGE_KINDS else None
+            if message is not None:  # Too few messages are counted below.
+                _check_fit(entry, message, call_counts)
+                entry = entry._replace(message=encode(message).decode())
+                call_counts[entry.id] = len(calls_of(message))
         except MessageError as error:
             raise error.under("log", position) from None
         entries[entry.id] = entry
@@ -128,27 +138,31 @@ def _entries(log: object, messages: list[ChatMessage]) -> list[Entry]:
     return without_holders(entries.values())
 
 
-def _entry(item: object, unread: Iterator[ChatMessage]) -> Entry:
-    meta = checked_meta(item)
-    fields = cast("dict[str, object]", meta)  # Once they are taken out, the meta is left.
-    entry_id, kind = fields.pop("id", None), fields.pop("kind", None)
-    created, call = fields.pop("created", None), fields.pop("call", None)
+def _bare_entry(item: object) -> Entry:
+    """Return an item's entry, which has no message yet."""
+    if not isinstance(item, dict):
+        raise MessageError(f"expected an object; got {describe(item)}.")
+    meta = checked_meta({key: value for key, value in item.items() if key not in _FIELDS})
+    entry_id, kind, created, call = map(item.get, _FIELDS)
     if not isinstance(entry_id, str) or not _ID.fullmatch(entry_id):
-        raise _not_ours(entry_id, "id")
-    if not isinstance(kind, str) or kind not in _KINDS:
-        raise _not_ours(kind, "kind")
+        raise not_ours(entry_id, "id")
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise not_ours(kind, "kind")
     if created is not None and (type(created) is not int or not 0 <= created <= _LAST_MICROSECOND):
-        raise _not_ours(created, "created")
+        raise not_ours(created, "created")
     if call is not None and (not isinstance(call, str) or not _CALL.fullmatch(call)):
-        raise _not_ours(call, "call")
+        raise not_ours(call, "call")
+    return Entry(entry_id, kind, created, None, call, encode_meta(meta))
 
-    message = next(unread, None) if kind in MESSAGE_KINDS else None
-    if message is None:  # A note, or else too few messages, which the caller counts.
-        return Entry(entry_id, kind, created, None, call, encode_meta(meta))
-    if message["role"] not in ROLES[kind]:
+
+def _check_fit(entry: Entry, message: ChatMessage, call_counts: Mapping[str, int]) -> None:
+    """Refuse an entry whose kind or call cannot be its message's."""
+    if message["role"] not in ROLES[entry.kind]:
         raise MessageError(f"its message has the role {message['role']!r}.", "kind")
-    return Entry(entry_id, kind, created, encode(message).decode(), call, encode_meta(meta))
-
-
-def _not_ours(value: object, key: str) -> MessageError:
-    return MessageError(f"{describe(value)} is not what chatspec wrote here.", key)
+    if entry.call is None:
+        return
+    if entry.kind != RESULT:
+        raise MessageError("only a result or a note names a call.", "call")
+    count = call_counts.get(reply_id_of(entry.call))  # Windows skip a result with no reply.
+    if count is not None and index_of(entry.call) >= count:
+        raise MessageError(f"its reply has no such call, only {count}.", "call")

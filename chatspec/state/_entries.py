@@ -58,6 +58,7 @@ ROLES = {
 }
 MESSAGE_KINDS = frozenset(ROLES)
 NOTE_KINDS = frozenset((CLAIM, STOP, RELEASE, WAIT, APPROVAL, SUMMARY, SPENT, ALIAS))
+KINDS = MESSAGE_KINDS | NOTE_KINDS
 
 _MEDIA_PARTS = ("image_url", "input_audio", "file")
 
@@ -256,8 +257,13 @@ def checked_meta(meta: object) -> Meta:
         raise MessageError(f"expected an object; got {describe(meta)}.")
     for key, value in meta.items():
         if key in _META_TYPES and type(value) is not _META_TYPES[key]:
-            raise MessageError(f"{describe(value)} is not what chatspec wrote here.", key)
+            raise not_ours(value, key)
     return cast(Meta, meta)
+
+
+def not_ours(value: object, key: str) -> MessageError:
+    """Return the error for a stored value that has been damaged."""
+    return MessageError(f"{describe(value)} is not what chatspec wrote here.", key)
 
 
 def with_meta(entry: Entry, more: Meta) -> Entry:

@@ -25,7 +25,7 @@ from chatspec._core.drivers import Where
 from chatspec._core.json_data import decode
 from chatspec._core.packing import pack_parsed
 from chatspec.errors import MessageError, StoreError
-from chatspec.state._entries import MESSAGE_KINDS, NOTE_KINDS
+from chatspec.state._entries import KINDS
 from chatspec.state._memory import MemoryStore
 from chatspec.state._store import (
     UNBOUNDED,
@@ -43,7 +43,6 @@ T = TypeVar("T")
 
 SHORT_TAIL = 8
 """So many entries usually reach back to the last reply."""
-_KNOWN_KINDS = MESSAGE_KINDS | NOTE_KINDS
 
 
 class Log:
@@ -149,7 +148,7 @@ class Tail:
             entries = [page.entries[seq] for seq in range(start, stop)]
         except KeyError as missing:
             raise self.log.corrupt(f"position {missing}", "the row is missing.") from None
-        unknown = {entry.kind for entry in entries} - _KNOWN_KINDS
+        unknown = {entry.kind for entry in entries} - KINDS
         if unknown:
             raise StoreError(
                 f"Thread {self.log.thread_id!r} has an entry of kind {unknown.pop()!r}. "

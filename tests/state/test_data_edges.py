@@ -239,3 +239,12 @@ def test_a_command_reads_a_late_result_beside_its_call(tmp_path, capsys):
     main(["show", str(path)])
     shown = capsys.readouterr().out
     assert shown.index("Late.") < shown.index("Meanwhile")
+
+
+@pytest.mark.parametrize(("position", "index"), [(0, 0), (1, 0), (2, 1)])
+def test_only_a_result_may_name_a_call_and_only_one_that_its_reply_made(position, index):
+    damaged = document("U A[a] T(a)")
+    damaged["log"][position]["call"] = f"{damaged['log'][1]['id']}:{index}"
+    with pytest.raises(MessageError) as caught:
+        State.from_json(json.dumps(damaged))
+    assert caught.value.path == f"$.log[{position}].call"
