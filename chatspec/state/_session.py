@@ -179,8 +179,8 @@ class Session:
         def find() -> Mark | None:
             tail = self._tail
             mark = last_to_cover(tail, 1, most_chars=max_tokens)  # About a quarter of the budget.
-            summary = newest_summary(tail, tail.start)
-            first = max(tail.start, summary.covered if summary else 0)
+            summary = newest_summary(tail)
+            first = max(tail.start, summary.end_from(tail, tail.start) if summary else 0)
             freed = sum(len(tail.at(seq).message or "") for seq in range(first, mark.seq + 1))
             return mark if freed >= max_tokens / 2 else None
 

@@ -126,8 +126,8 @@ class _Stretch:
 
     def __init__(self, tail: Tail, start: int, most_questions: int) -> None:
         self._tail = tail
-        self._summary = newest_summary(tail, start)
-        covered = 0 if self._summary is None else self._summary.covered
+        self._summary = newest_summary(tail)
+        covered = 0 if self._summary is None else self._summary.end_from(tail, start)
         self._starts_the_thread = not start and not covered
         self._head = [] if self._starts_the_thread else pins.leading_system(tail)
 
@@ -144,6 +144,9 @@ class _Stretch:
         self.has_every_question = True
         if start > len(self._head):
             earlier = pins.earlier(tail, start, covered, most_questions)
+            if earlier.entries and self._summary is not None and not covered:
+                # The summary ends before the stretch. Only now is it worth a read to learn where.
+                earlier = pins.earlier(tail, start, self._summary.end(tail), most_questions)
             self._earlier = earlier.entries
             self.has_every_question = earlier.has_every_question
 

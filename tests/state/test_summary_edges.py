@@ -5,6 +5,7 @@ import pytest
 from chatspec import Agent, ConflictError, MessageError, RefusalError, State, UsageError
 from chatspec.testing import ScriptedModel
 from tests.build import call, calling, completion, thread
+from tests.state.test_window_edges import compaction
 
 STEP = "A[a] T(a) "
 USAGE = {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 7}
@@ -137,3 +138,20 @@ def test_an_agent_does_not_summarise_again_what_a_summary_stands_for():
     state.compact("Short.", 0)
     done = Agent(model, token_budget=3000, compact=True).run("word " * 2100, state=state)
     assert done.text == "Done." and len(model.requests) == 1
+
+
+@pytest.mark.parametrize("steps", [3, 60])
+def test_a_turn_that_ended_under_a_summary_is_not_shown_however_far_back_that_is(steps):
+    state = State(messages := thread("U A"))
+    state.compact("Short.", 0)
+    state.add_messages(later := thread(STEP * steps))
+    assert places(state.window(max_messages=6), messages + later)[:2] == ["*", 2 * steps - 1]
+
+
+@pytest.mark.parametrize("turns", [3, 60])
+@pytest.mark.parametrize(("keep_last", "is_shown"), [(0, False), (1, True)])
+def test_a_providers_summary_is_shown_only_if_ours_does_not_cover_it(turns, keep_last, is_shown):
+    state = State([*thread("U A"), "Start", compaction(), *thread("A")])
+    state.compact("Short.", keep_last)
+    state.add_messages(thread("U A " * turns))
+    assert ("So far." in str(state.to_request("anthropic", max_messages=8))) is is_shown
