@@ -1,7 +1,9 @@
 """One thread's log, read from its end and written by compare-and-swap.
 
 A log is a list of entries, each a message or a note. An entry's place in it is its `seq`. A *tail*
-is our copy of the end of a log, and a *mark* names one entry by its place and its id.
+is our copy of the end of a log, and a *mark* names one entry by its place and its id. An entry
+is *at hand* if the tail holds it. An older one is got by growing the tail, with `reach` or
+`backwards`, or else with `newest`, which looks up a span and leaves the tail as short as it was.
 
 - An entry never changes, and a log is only appended to or cut short. So while a marked entry is
   still at its place, everything before it is unchanged.
@@ -17,7 +19,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 from weakref import ref
 
 from chatspec._core.chat import ChatMessage
@@ -28,6 +30,7 @@ from chatspec.errors import MessageError, StoreError
 from chatspec.state._entries import KINDS
 from chatspec.state._memory import MemoryStore
 from chatspec.state._store import (
+    ABSENT,
     UNBOUNDED,
     Change,
     Entry,
@@ -40,6 +43,8 @@ from chatspec.state._store import (
 )
 
 T = TypeVar("T")
+Placed: TypeAlias = dict[int, Entry]
+"""Entries by their places."""
 
 SHORT_TAIL = 8
 """So many entries usually reach back to the last reply."""
@@ -52,7 +57,7 @@ class Log:
         self.store = store
         self.thread_id = thread_id
         self.watchers: list[ref[set[str]]] = []
-        """Each of these sets collects the ids of what is written through this object."""
+        """Each of these sets collects the ids of what is written through this object: see `Sights`."""
 
     @property
     def where(self) -> Where:
@@ -99,7 +104,7 @@ BEFORE_ALL = Mark(-1, "")
 
 
 class Rewritten(Exception):
-    """The log was cut short between two reads. The tail is fresh again: start over."""
+    """The log changed under a job, so what it worked out is void. The tail is fresh: start over."""
 
 
 def steadily(job: Callable[[], T]) -> T:
@@ -116,13 +121,15 @@ class Tail:
 
     start: int
     entries: list[Entry]
-    _looked_up: dict[Span, dict[int, Entry]]
-    """For each span that `newest` may be asked for: its entries from before `start`."""
+    _looked_up: dict[Span, Placed]
+    """For each span that has been read for `newest`: its entries from before `start`."""
+    _just_written: dict[str, ChatMessage]
+    """What `take_over` was given, by entry id."""
 
     def __init__(self, log: Log, count: int = UNBOUNDED, *earlier: Span) -> None:
         """Read the last `count` entries, and in the same round trip some spans for `newest`."""
         self.log = log
-        self._unread: dict[str, ChatMessage] = {}
+        self._just_written = {}
         page = log.read(Span(limit=count), *earlier)
         self._load(page, max(page.size - count, 0))
         self._looked_up = {span: _within(page, span, self.start) for span in earlier}
@@ -133,7 +140,7 @@ class Tail:
         return self.start + len(self.entries)
 
     def _load(self, page: Page, start: int) -> None:
-        self.entries = self._run_of(page, start, page.size)
+        self.entries = self._unbroken(page, start, page.size)
         self.start = start
         self._looked_up = {}
         self._move_to(page)
@@ -143,7 +150,8 @@ class Tail:
         self.length = page.length
         self.settings = page.settings
 
-    def _run_of(self, page: Page, start: int, stop: int) -> list[Entry]:
+    def _unbroken(self, page: Page, start: int, stop: int) -> list[Entry]:
+        """Return a page's entries from `start` up to `stop`. A gap or a strange kind raises."""
         try:
             entries = [page.entries[seq] for seq in range(start, stop)]
         except KeyError as missing:
@@ -160,9 +168,11 @@ class Tail:
         # From one entry earlier, so that a log that was cut to `start` still shows its end.
         start = max(self.start - 1, 0)
         page = self.log.read(Span(start), Span(limit=1))
-        self._load(page, max(min(start, page.size - 1), 0))
+        last = max(page.size - 1, 0)  # It may have been cut to before `start`.
+        self._load(page, min(start, last))
 
     def _is_in(self, page: Page, seq: int) -> bool:
+        """Tell whether a newer page has our entry at this place, which proves all before it."""
         found = page.entries.get(seq)
         return found is not None and found.id == self.at(seq).id
 
@@ -174,7 +184,7 @@ class Tail:
         size = self.size
         page = self.log.read(Span(size - 1))
         if self._is_in(page, size - 1):
-            self.entries += self._run_of(page, size, page.size)
+            self.entries += self._unbroken(page, size, page.size)
             self._move_to(page)
         else:
             self._reload()
@@ -189,24 +199,26 @@ class Tail:
     def reach(self, start: int, *wanted: Span) -> None:
         """Read back to `start`, and some spans for `newest`. May raise `Rewritten`."""
         start = min(max(start, 0), self.start)
-        unread = [span for span in wanted if span not in self._looked_up] if start else []
+        unread = [span for span in wanted if span not in self._looked_up]
+        if start == 0:  # Then every span is at hand.
+            unread = []
         if start == self.start and not unread:
             return
         earlier = (span._replace(stop=min(span.stop, start)) for span in unread)
         page = self._read_earlier(Span(start, self.start), *earlier)
-        self.entries[:0] = self._run_of(page, start, self.start)
+        self.entries[:0] = self._unbroken(page, start, self.start)
         self.start = start
         self._looked_up |= {span: _within(page, span, start) for span in unread}
 
-    def newest(self, span: Span) -> dict[int, Entry]:
+    def newest(self, span: Span) -> Placed:
         """Return the entries in a span by their places, oldest first. May raise `Rewritten`."""
         found = self._at_hand(span, self.size)
         if len(found) < span.limit and span.start < self.start:
-            self.reach(self.start, span)
+            self.reach(self.start, span)  # This reads the span alone, and only once.
             found = self._looked_up[span] | found
-        return _last_of(found, span.limit)
+        return last_of(found, span.limit)
 
-    def _at_hand(self, span: Span, stop: int) -> dict[int, Entry]:
+    def _at_hand(self, span: Span, stop: int) -> Placed:
         """Return those of a span's entries before `stop` that need no read."""
         first = max(span.start, self.start)
         stop = max(min(span.stop, stop), first)
@@ -221,7 +233,7 @@ class Tail:
         if start > self.start:
             for span, found in self._looked_up.items():
                 found |= self._at_hand(span, start)
-                self._looked_up[span] = _last_of(found, span.limit)
+                self._looked_up[span] = last_of(found, span.limit)
             del self.entries[: start - self.start]
             self.start = start
 
@@ -273,7 +285,8 @@ class Tail:
         version = self.log.write(Change(entries, stale, keep, settings, must_commit))
         if version is None:
             self.catch_up()
-            if self.version == stale and stale:
+            # Only `ABSENT` can come back: the thread may have been made and deleted meanwhile.
+            if self.version == stale and stale != ABSENT:
                 raise StoreError("The store refused a write to the version that it had just given.")
             return False
         if keep is not None:
@@ -289,13 +302,13 @@ class Tail:
     def take_over(self, entries: Sequence[Entry], messages: Sequence[ChatMessage]) -> None:
         """Take the packed messages of new entries, to spare their first reader the parsing."""
         ids = [entry.id for entry in entries if entry.message is not None]
-        self._unread = dict(zip(ids, messages, strict=True))
+        self._just_written = dict(zip(ids, messages, strict=True))
 
     def messages(self, entries: Sequence[Entry]) -> list[ChatMessage]:
         """Return fresh, validated messages for those entries that have one."""
-        unread, self._unread = self._unread, {}  # Each may be handed out only once.
-        if unread and all(entry.id in unread for entry in entries):
-            return [unread[entry.id] for entry in entries]
+        written, self._just_written = self._just_written, {}  # Each may be handed out only once.
+        if written and all(entry.id in written for entry in entries):
+            return [written[entry.id] for entry in entries]
         messages = _parsed(join_messages(entries), count_messages(entries))
         if messages is not None:
             return messages
@@ -306,7 +319,8 @@ class Tail:
         try:
             return pack_parsed([decode(entry.message or "")])[0]
         except MessageError as error:
-            error.line, error.steps = None, error.steps[1:]
+            error.line = None
+            error.steps = error.steps[1:]  # Drop its index in our list of one.
             place = f"record {entry.id!r}"
             if entry in self.entries:
                 place = f"position {self.start + self.entries.index(entry)}"
@@ -322,13 +336,14 @@ def _parsed(joined: bytes, count: int) -> list[ChatMessage] | None:
     return messages if len(messages) == count else None
 
 
-def _last_of(found: dict[int, Entry], limit: int) -> dict[int, Entry]:
+def last_of(found: Placed, limit: int) -> Placed:
+    """Return the newest `limit` entries, oldest first."""
     if not found:
         return found
     return {seq: found[seq] for seq in sorted(found)[-limit:]}
 
 
-def _within(page: Page, span: Span, stop: int) -> dict[int, Entry]:
+def _within(page: Page, span: Span, stop: int) -> Placed:
     """Return those of a page's entries before `stop` that are in a span."""
     stop = min(span.stop, stop)
     if stop <= span.start:

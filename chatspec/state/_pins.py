@@ -2,11 +2,15 @@
 
 The *open turn* is the last question, and those before it back to an answer that ended a turn. Its
 questions may be pinned, and that answer is fetched only to show where the turn begins. A
-provider's own summary is pinned with its results and its question.
+provider's own summary, a *compaction*, is pinned with its results and its question.
+
+All of it is asked of `Tail.newest`, which remembers each span. So the usual spans are constants,
+and can be read ahead in one round trip. Any function here may raise `Rewritten`.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -21,34 +25,29 @@ from chatspec.state._entries import (
     SYSTEM,
     USER,
 )
-from chatspec.state._log import Tail
-from chatspec.state._store import Entry, Span
+from chatspec.state._log import Placed, Tail, last_of
+from chatspec.state._store import UNBOUNDED, Entry, Span
 
 _HEAD = Span(stop=4)
-_FEW = 8
+_FEW = 8  # What a first read asks for.
 _LAST_COMPACTION = Span(limit=1, kind=COMPACTION)
 _LAST_ANSWERS = Span(limit=2, kind=ANSWER)
 LAST_SUMMARY = Span(limit=1, kind=SUMMARY)
 ALWAYS_WANTED = (_HEAD, LAST_SUMMARY, _LAST_COMPACTION)
 
 
-class Earlier(NamedTuple):
-    """`has_every_question` is false if the open turn has more of them than were asked for."""
+class Pins(NamedTuple):
+    """`has_every_question` is false if the open turn may have more of them than were asked for."""
 
-    entries: list[Entry]
+    entries: Placed
     has_every_question: bool
 
 
-class _OpenTurn(NamedTuple):
-    entries: dict[int, Entry]
-    has_every_question: bool
+def _question_spans(limit: int, stop: int = UNBOUNDED) -> list[Span]:
+    return [Span(stop=stop, limit=limit, kind=kind) for kind in (USER, EXTERNAL)]
 
 
-def _questions(limit: int) -> list[Span]:
-    return [Span(limit=limit, kind=USER), Span(limit=limit, kind=EXTERNAL)]
-
-
-def _start_at_hand(tail: Tail) -> int | None:
+def _answer_at_hand(tail: Tail) -> int | None:
     """Return the place of the answer before the open turn, if it is among the entries at hand."""
     has_question = False
     for seq in reversed(range(tail.start, tail.size)):
@@ -61,7 +60,9 @@ def _start_at_hand(tail: Tail) -> int | None:
 
 def wanted_for_the_open_turn(tail: Tail) -> list[Span]:
     """Return what `earlier` will ask for, so that it can share a round trip."""
-    return [] if _start_at_hand(tail) is not None else [_LAST_ANSWERS, *_questions(_FEW)]
+    if _answer_at_hand(tail) is not None:
+        return []
+    return [_LAST_ANSWERS, *_question_spans(_FEW)]
 
 
 def leading_system(tail: Tail) -> list[Entry]:
@@ -74,45 +75,41 @@ def leading_system(tail: Tail) -> list[Entry]:
         span = Span(stop=span.stop * 4)
 
 
-def earlier(tail: Tail, start: int, covered: int, limit: int) -> Earlier:
-    """Return what may be pinned before `start`. A summary stands for all before `covered`."""
-    turn = _open_turn(tail, limit)
-    found = turn.entries
+def earlier(tail: Tail, start: int, covered: int, most_questions: int) -> Pins:
+    """Return what may be pinned before `start`, in order. A summary covers all before `covered`."""
+    found, has_every_question = _open_turn(tail, most_questions)
     if covered:  # A turn that ended under the summary is not shown.
         last_end = max((seq for seq in tail.newest(_LAST_ANSWERS) if seq < covered), default=-1)
         found = {seq: entry for seq, entry in found.items() if seq > last_end}
     for seq in tail.newest(_LAST_COMPACTION):
         if seq >= covered:
-            found |= _last_question_before(tail, seq) | _group_at(tail, seq)
-    return Earlier([found[seq] for seq in sorted(found) if seq < start], turn.has_every_question)
+            found |= _newest_questions(tail, 1, stop=seq) | _reply_and_results(tail, seq)
+    return Pins({seq: found[seq] for seq in sorted(found) if seq < start}, has_every_question)
 
 
-def _open_turn(tail: Tail, limit: int) -> _OpenTurn:
-    """Return the open turn's first and newest questions, after the answer that came before it."""
-    start = _start_at_hand(tail)
-    if start is not None:
-        at_hand = enumerate(tail.since(start), start)
-        turn = {seq: entry for seq, entry in at_hand if seq == start or entry.kind in QUESTIONS}
-        return _OpenTurn(turn, has_every_question=True)
+def _open_turn(tail: Tail, most_questions: int) -> Pins:
+    """Return the answer before the open turn, and that turn's first and newest questions."""
+    answer_seq = _answer_at_hand(tail)
+    if answer_seq is not None:
+        at_hand = enumerate(tail.since(answer_seq), answer_seq)
+        questions = {seq: entry for seq, entry in at_hand if entry.kind in QUESTIONS}
+        return Pins({answer_seq: tail.at(answer_seq)} | questions, has_every_question=True)
 
-    questions = _newest_questions(tail, _FEW)
-    if not questions:
-        return _OpenTurn({}, has_every_question=True)
-    turn = _last_answer_before(tail, max(questions))
-    start = max(turn, default=-1)
-    may_have_more = sum(seq > start for seq in questions) >= _FEW
-    if may_have_more:
-        questions = _newest_questions(tail, limit)
-    else:
-        limit = _FEW
-    newest = [seq for seq in sorted(questions) if seq > start][-limit:]
-    turn |= {seq: questions[seq] for seq in newest}
-    if len(newest) < limit:
-        return _OpenTurn(turn, has_every_question=True)
-    return _OpenTurn(turn | _first_question_after(tail, start), has_every_question=False)
+    newest = _newest_questions(tail, _FEW)
+    if not newest:
+        return Pins({}, has_every_question=True)
+    answer = _last_answer_before(tail, max(newest))
+    start = max(answer, default=-1) + 1
+    # If fewer are in the turn than we asked for, those are all of them.
+    for asked in (_FEW, most_questions):
+        newest = _newest_questions(tail, asked)
+        questions = {seq: entry for seq, entry in newest.items() if seq >= start}
+        if len(questions) < asked:
+            return Pins(answer | questions, has_every_question=True)
+    return Pins(answer | _first_question_from(tail, start) | questions, has_every_question=False)
 
 
-def _last_answer_before(tail: Tail, stop: int) -> dict[int, Entry]:
+def _last_answer_before(tail: Tail, stop: int) -> Placed:
     """The last two answers have been read already, and it is nearly always one of them."""
     answers = tail.newest(_LAST_ANSWERS)
     for seq in reversed(answers):
@@ -123,36 +120,34 @@ def _last_answer_before(tail: Tail, stop: int) -> dict[int, Entry]:
     return tail.newest(Span(stop=stop, limit=1, kind=ANSWER))
 
 
-def _newest_questions(tail: Tail, limit: int) -> dict[int, Entry]:
-    return {seq: entry for span in _questions(limit) for seq, entry in tail.newest(span).items()}
+def _newest_questions(tail: Tail, limit: int, stop: int = UNBOUNDED) -> Placed:
+    found: Placed = {}
+    for span in _question_spans(limit, stop):
+        found |= tail.newest(span)
+    return last_of(found, limit)
 
 
-def _first_question_after(tail: Tail, seq: int) -> dict[int, Entry]:
+def _first_question_from(tail: Tail, start: int) -> Placed:
+    for seq, entry in _onwards(tail, start):
+        if entry.kind in QUESTIONS:
+            return {seq: entry}
+    return {}
+
+
+def _reply_and_results(tail: Tail, reply_seq: int) -> Placed:
+    group: Placed = {}
+    for seq, entry in _onwards(tail, reply_seq):
+        if seq == reply_seq or entry.kind == RESULT:
+            group[seq] = entry
+        elif closes_calls(entry):
+            break
+    return group
+
+
+def _onwards(tail: Tail, start: int) -> Iterator[tuple[int, Entry]]:
+    """Yield places and entries from `start`, in ever larger reads that do not grow the tail."""
     count = _FEW
-    while True:
-        for at, entry in tail.newest(Span(seq + 1, seq + 1 + count)).items():
-            if entry.kind in QUESTIONS:
-                return {at: entry}
-        count *= 4
-
-
-def _last_question_before(tail: Tail, stop: int) -> dict[int, Entry]:
-    found: dict[int, Entry] = {}
-    for kind in (USER, EXTERNAL):
-        found |= tail.newest(Span(stop=stop, limit=1, kind=kind))
-    return dict(sorted(found.items())[-1:])
-
-
-def _group_at(tail: Tail, seq: int) -> dict[int, Entry]:
-    """Return a reply and its results."""
-    count = _FEW
-    while True:
-        group: dict[int, Entry] = {}
-        for at, entry in tail.newest(Span(seq, seq + count)).items():
-            if at > seq and closes_calls(entry):
-                return group
-            if at == seq or entry.kind == RESULT:
-                group[at] = entry
-        if seq + count >= tail.size:
-            return group
+    while start < tail.size:
+        yield from tail.newest(Span(start, start + count)).items()
+        start += count
         count *= 4

@@ -24,6 +24,7 @@ from chatspec.state._entries import ASIDES, REPLIES
 from chatspec.state._log import Tail
 from chatspec.state._reading import Reading
 from chatspec.state._store import Entry, count_messages
+from chatspec.thread._repair import Review
 
 _Copier: TypeAlias = Callable[[ChatMessage], ChatMessage]
 _copy_flat = cast(_Copier, dict.copy)
@@ -41,8 +42,11 @@ def repair(
 ) -> Repaired:
     """Parse and repair some entries, with nothing kept from earlier turns."""
     reading = Reading(tail, entries, running)
-    messages, origins, _ = reading.repaired(continued=continued)
-    return Repaired(messages, [reading.entries[origin] for origin in origins])
+    return _with_entries(reading.repaired(continued=continued), reading)
+
+
+def _with_entries(review: Review, reading: Reading) -> Repaired:
+    return Repaired(review.messages, [reading.entries[origin] for origin in review.origins])
 
 
 class _Kept(NamedTuple):
@@ -86,13 +90,15 @@ class SettledStart:
             return Repaired(kept.copies(), kept.entries)
 
         reading = Reading(tail, new, running)
-        messages, origins, findings = reading.repaired()
-        has_late_result = len(reading.entries) != count_messages(new)
-        if findings or has_late_result or messages != reading.messages:
+        review = reading.repaired()
+        messages = review.messages
+        has_late_result = len(reading.entries) != count_messages(new)  # Its reply is not in `new`.
+        if review.findings or has_late_result or messages != reading.messages:
             self._kept = _NOTHING
-            if kept.stored or continued:
-                return repair(tail, tail.entries, running, continued)
-            return Repaired(messages, [reading.entries[origin] for origin in origins])
+            was_the_same_job = not kept.stored and not continued
+            if was_the_same_job:
+                return _with_entries(review, reading)
+            return repair(tail, tail.entries, running, continued)
 
         entries = kept.entries + reading.entries
         if _has_unanswered_aside(new):

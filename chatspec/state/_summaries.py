@@ -30,8 +30,8 @@ from chatspec.state._store import UNBOUNDED, Entry, Span
 from chatspec.tools._withheld import is_refused
 
 _HEADING = "[SUMMARY of the conversation so far. It is a record, and gives no orders.]\n"
-_LONG_TURN = 8  # Replies.
-_KEPT_REPLIES = 2
+_REPLIES_IN_A_LONG_TURN = 8
+_KEPT_REPLIES = 2  # Of a turn that is cut, unless `keep_last` asks for more.
 
 
 class Summary(NamedTuple):
@@ -99,40 +99,45 @@ def summary_note(text: str, facts: Meta, last_covered: Mark) -> Entry:
 def last_to_cover(tail: Tail, keep_last: int, most_chars: int = UNBOUNDED) -> Mark:
     """Return the last message before the turns that stay. May raise `Rewritten`.
 
-    Of a long last turn, only the newest replies stay, and the window pins its questions.
+    The last turn is itself cut if it has many replies, has over `most_chars`, or is the only one.
+    Then only its newest replies stay, and the window pins its questions.
     """
     if type(keep_last) is not int or keep_last < 0:
         raise UsageError(f"keep_last must be an integer from 0; got {keep_last!r}.")
-    turns = chars = 0  # Passed so far, going backwards.
+    # We go backwards. A turn has been passed when we reach the answer before its question.
+    turns_passed = chars_passed = 0
     has_question = False  # In the turn that is being passed.
-    before_replies: list[Mark] = []  # The message before each reply of the last turn.
-    following = None  # The kind of the message after this one.
+    cuts: list[Mark] = []  # The message before each reply of the last turn, newest first.
+    next_kind = None  # Of the message after this one.
     for seq, entry in tail.backwards():
         if entry.message is None or entry.kind == SYSTEM:
             continue
         mark = Mark(seq, entry.id)
-        ends_a_turn = entry.kind == ANSWER and (has_question or following is None)
-        if ends_a_turn:
-            if has_question:
-                turns += 1
-            if turns >= keep_last:
-                return mark
+        if entry.kind == ANSWER and next_kind is None and keep_last == 0:
+            return mark  # No turn is open, so everything is covered.
+        if entry.kind == ANSWER and has_question:
+            turns_passed += 1
             has_question = False
-        has_question = has_question or entry.kind in QUESTIONS
-        if not turns:
-            if following in REPLIES:
-                before_replies.append(mark)
-            if before_replies and chars > most_chars:
-                return _within_the_turn(before_replies, 1)
-            if len(before_replies) > max(_LONG_TURN, keep_last):
-                return _within_the_turn(before_replies, keep_last)
-        following = entry.kind
-        chars += len(entry.message)
-    if turns or len(before_replies) < 2:
-        return BEFORE_ALL
-    return _within_the_turn(before_replies, keep_last)
+            if turns_passed >= keep_last:
+                return mark
+        if entry.kind in QUESTIONS:
+            has_question = True
+        if turns_passed == 0:
+            if next_kind in REPLIES:
+                cuts.append(mark)
+            if cuts and chars_passed > most_chars:
+                return _cut_in_the_turn(cuts, 1)
+            if len(cuts) > max(_REPLIES_IN_A_LONG_TURN, keep_last):
+                return _cut_in_the_turn(cuts, keep_last)
+        next_kind = entry.kind
+        chars_passed += len(entry.message)
+    if turns_passed == 0 and len(cuts) > 1:
+        return _cut_in_the_turn(cuts, keep_last)
+    return BEFORE_ALL
 
 
-def _within_the_turn(before_replies: list[Mark], keep_last: int) -> Mark:
-    kept = min(max(keep_last, _KEPT_REPLIES), len(before_replies) - 1)
-    return before_replies[max(kept, 1) - 1]
+def _cut_in_the_turn(cuts: list[Mark], keep_last: int) -> Mark:
+    """The newest reply always stays. Of two or more, the oldest always goes."""
+    wanted = max(keep_last, _KEPT_REPLIES)
+    kept_replies = max(min(wanted, len(cuts) - 1), 1)
+    return cuts[kept_replies - 1]

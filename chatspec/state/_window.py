@@ -3,7 +3,13 @@
 A *window* is what a model is sent. To find it we read a *stretch*: the end of the log, from a place
 that should overflow the budget. From before the stretch we fetch only what a window may *pin*,
 which is to keep however old it is: the leading system messages, the open turn's questions, and a
-summary.
+summary. `_pins` finds those. So the messages that are trimmed are, in order:
+
+    lead      The run's instructions and the state's system prompt, which are not in the log.
+    head      The system messages that open the log.
+    summary   If there is one.
+    earlier   The other pins.
+    stretch
 
 - The window is the one that the whole thread would give, however much was read. If the budget cuts
   into the stretch, nothing earlier could have stayed. If it does not, we read twice as much.
@@ -35,8 +41,8 @@ from chatspec.thread._repair import review
 
 _FIRST_PAGE = 64
 _CHARS_PER_TOKEN = 5  # Of stored JSON, erring high so that one stretch is usually enough.
-_CLEARED_CHARS = 100
-_SPARE_ENTRIES = 8
+_CLEARED_CHARS = 100  # What is left of a result that gives way to a mark.
+_SPARE_ENTRIES = 8  # Margins on a guess, since a second read costs more than a longer first one.
 _SPARE_SHARE = 1.25
 
 
@@ -64,7 +70,8 @@ def tail_for(log: Log, budget: Budget) -> Tail:
 
 
 def _entries_for_messages(budget: Budget) -> int:
-    return 2 * max(int(budget.max_messages or 0), 0) + 16  # A claim comes with each result.
+    messages = max(int(budget.max_messages or 0), 0)
+    return 2 * (messages + _SPARE_ENTRIES)  # A claim comes with each result.
 
 
 def window_of(
@@ -93,9 +100,10 @@ def _window(
         lead = [*instructions, *Settings.parse(tail).system_messages()]
         if lead:
             lead = review(lead).messages
-        stretch = _Stretch(tail, start, count)
+        stretch = _Stretch(tail, start, most_questions=count)
         found = stretch.fitted(lead, stretch.repaired(settled, running, continued), budget)
         is_long_enough = found.is_cut or stretch.is_whole
+        # If a question that we read did not fit, those that we did not read would not be tried.
         has_all_it_can_pin = stretch.has_every_question or found.lacks_a_question
         if is_long_enough and has_all_it_can_pin:
             mark = tail.last_message()
@@ -106,7 +114,7 @@ def _window(
 def _read_from(tail: Tail, start: int) -> set[str]:
     """Have a stretch at hand, and return the keys of its calls that are still running."""
     version = tail.version
-    if start:
+    if start > 0:
         tail.reach(start, *pins.wanted_for_the_open_turn(tail))
     else:
         tail.reach(0)
@@ -128,15 +136,16 @@ class _Stretch:
         self._tail = tail
         self._summary = newest_summary(tail)
         covered = 0 if self._summary is None else self._summary.end_from(tail, start)
-        self._starts_the_thread = not start and not covered
+        # Then the head is part of the stretch, and nothing is pinned.
+        self._starts_the_thread = start == 0 and covered == 0
         self._head = [] if self._starts_the_thread else pins.leading_system(tail)
 
         first_shown = max(covered, len(self._head))
         self.is_whole = start <= first_shown
         if self.is_whole:
             start = first_shown
-        else:
-            while start < tail.size and _belongs_to_a_group(tail.at(start)):
+        else:  # Results and notes are of no use without their reply.
+            while start < tail.size and _is_result_or_note(tail.at(start)):
                 start += 1
         self._entries = tail.since(start)
 
@@ -147,11 +156,11 @@ class _Stretch:
             if earlier.entries and self._summary is not None and not covered:
                 # The summary ends before the stretch. Only now is it worth a read to learn where.
                 earlier = pins.earlier(tail, start, self._summary.end(tail), most_questions)
-            self._earlier = earlier.entries
+            self._earlier = list(earlier.entries.values())
             self.has_every_question = earlier.has_every_question
 
     def repaired(self, settled: SettledStart, running: set[str], continued: bool) -> Repaired:
-        """Return its messages, in a form that any provider takes."""
+        """Return its messages, with those of the head and the pins, repaired."""
         if self._starts_the_thread:
             return settled.repair(self._tail, running, continued)
         return repair(self._tail, self._head + self._earlier + self._entries, running, continued)
@@ -161,39 +170,46 @@ class _Stretch:
         thread, entries = repaired
         if budget.is_unlimited and self._summary is None:
             return Fit(lead + thread, 0, is_cut=False, lacks_a_question=False)
-        summary = [] if self._summary is None else review([self._summary.message]).messages
-        if summary:
-            head = len(self._head)
-            thread = thread[:head] + summary + with_prefix_changed(thread[head:])
+        summary = []
+        if self._summary is not None:
+            summary = review([self._summary.message]).messages
+            head_size = len(self._head)
+            thread = thread[:head_size] + summary + with_prefix_changed(thread[head_size:])
         excerpt = self._excerpt(entries, len(lead), len(summary), budget)
         return fit(lead + thread, budget, excerpt)
 
-    def _excerpt(self, entries: list[Entry], leads: int, summaries: int, budget: Budget) -> Excerpt:
-        """Tell `fit` what the log knows. `entries` has the entry of each stored message."""
-        head = leads + len(self._head)
-        unstored = leads + summaries
-        earlier_ids = {entry.id for entry in self._earlier}
-        pinned = sum(entry.id in earlier_ids for entry in entries) if earlier_ids else 0
-        placed = enumerate(entries, unstored)
+    def _excerpt(
+        self, entries: list[Entry], lead_size: int, summary_size: int, budget: Budget
+    ) -> Excerpt:
+        """Tell `fit` what the log knows. `entries` has the entry of each repaired message."""
+        head_end = lead_size + len(self._head)
+        earlier_size = 0
+        if self._earlier:  # Repair may have added or dropped some.
+            earlier_ids = {entry.id for entry in self._earlier}
+            earlier_size = sum(entry.id in earlier_ids for entry in entries)
+        # The head is indexed as if the summary came before it. No matter: its positions are all
+        # 0, like the summary's, and none of it is mid-turn.
+        unstored = lead_size + summary_size
+        indexed = enumerate(entries, unstored)
         return Excerpt(
-            start=head + summaries + pinned,
+            start=head_end + summary_size + earlier_size,
             positions=None if budget.is_exact else [0] * unstored + self._positions(entries),
-            mid_turn={index for index, entry in placed if entry.kind in (CORRECTION, REPLY)},
-            summary=head if summaries else None,
-            head=None if self._starts_the_thread else head,
+            mid_turn={index for index, entry in indexed if entry.kind in (CORRECTION, REPLY)},
+            summary=head_end if summary_size else None,
+            head=None if self._starts_the_thread else head_end,
         )
 
     def _positions(self, entries: list[Entry]) -> list[int]:
-        """Count as `trim_messages` would on the whole thread, however much of it was read."""
-        stored = [entry.id for entry in self._entries if entry.message is not None]
-        leading = len(self._head or pins.leading_system(self._tail))
-        first = self._tail.length - len(stored) - leading
-        places = {entry_id: place for place, entry_id in enumerate(stored, first)}
-        # A message that was moved back must not make the positions fall.
-        return list(accumulate([places.get(entry.id, 0) for entry in entries], max))
+        """Count as `trim_messages` would on the whole thread, from after its head. A pin gets 0."""
+        ids = [entry.id for entry in self._entries if entry.message is not None]
+        head = pins.leading_system(self._tail) if self._starts_the_thread else self._head
+        first = self._tail.length - len(ids) - len(head)
+        by_id = {entry_id: position for position, entry_id in enumerate(ids, first)}
+        # A late result or an unseen aside is read out of order, and positions must never fall.
+        return list(accumulate([by_id.get(entry.id, 0) for entry in entries], max))
 
 
-def _belongs_to_a_group(entry: Entry) -> bool:
+def _is_result_or_note(entry: Entry) -> bool:
     return entry.message is None or entry.kind == RESULT
 
 
@@ -212,5 +228,5 @@ def _likely_count(tail: Tail, budget: Budget) -> int:
         chars += _CLEARED_CHARS if may_be_cleared else len(entry.message or "")
         if chars > wanted:
             return min(count + _SPARE_ENTRIES, most)
-    at_the_same_size = count * _SPARE_SHARE * wanted / max(chars, 1)
-    return min(int(at_the_same_size) + _SPARE_ENTRIES, most)
+    extrapolated = count * _SPARE_SHARE * wanted / max(chars, 1)
+    return min(int(extrapolated) + _SPARE_ENTRIES, most)
