@@ -53,16 +53,17 @@ def _newest_turn(tail: Tail, is_wanted: Callable[[Turn], bool]) -> Turn | None:
 
 
 def _turns_backwards(tail: Tail) -> Iterator[Turn]:
-    turn: Turn | None = None  # It is yielded once we know whether an alias comes before it.
-    reply_ids: set[str] = set()
+    """Yield each turn only once we know whether an alias comes just before it."""
+    turn: Turn | None = None
+    reply_ids: set[str] = set()  # Of the replies passed since the last question.
     next_id = None
     for _, entry in tail.backwards():
-        if entry.kind == ALIAS and turn is not None:
-            turn.ids.add(meta_of(entry).get("alias", entry.id))
-            turn.has_alias = True
-        elif entry.kind != USER and entry.kind not in REPLIES:
+        if entry.kind not in (ALIAS, USER) and entry.kind not in REPLIES:
             continue
         if turn is not None:
+            if entry.kind == ALIAS:
+                turn.ids.add(meta_of(entry).get("alias", entry.id))
+                turn.has_alias = True
             yield turn
             turn = None
         if entry.kind == USER:

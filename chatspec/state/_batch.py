@@ -31,7 +31,7 @@ from chatspec.tools._runner import OnError
 from chatspec.tools._toolbox import as_toolbox, runner_for
 from chatspec.types import ToolMessageParam
 
-_log = logging.getLogger("chatspec")
+_logger = logging.getLogger("chatspec")
 
 
 async def run_calls(
@@ -65,7 +65,7 @@ class Batch(Ledger):
         self._tail = tail
         self._reply = reply
         self._rerun = rerun
-        self._pauses = dict(reply.pauses)
+        self._pauses = dict(reply.pauses)  # As they were when this batch began.
         calls = {index: call for index, call in enumerate(reply.calls) if self._is_free(index)}
         super().__init__(calls, reply.withheld)
         for key, pause in self._pauses.items():
@@ -155,13 +155,13 @@ class Batch(Ledger):
         if is_stored:
             return result._replace(record_id=entry.id)
         call_id = result.message["tool_call_id"]
-        _log.warning("Call %r was removed while it ran, and its result is not stored.", call_id)
+        _logger.warning("Call %r was removed while it ran, and its result is not stored.", call_id)
         return result
 
     def _write_result(self, entry: Entry) -> bool:
         try:
             return self._write_if(lambda: not self._reply.is_removed, entry, must_commit=True)
-        except UsageError:  # None was open at the claim, so nobody opened this one for us.
+        except UsageError:  # A transaction is open. None was at the claim, so the tool opened it.
             self._write_unless_removed(entry)
             raise StoreError(
                 "The tool left a transaction open on the store's connection, so this result and "
@@ -183,12 +183,14 @@ class Batch(Ledger):
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-            self._end(None)
+            self._release_if_done()
 
-    def _end(self, index: int | None) -> None:
-        """Note that a call has ended, and let the token go once no other can be running."""
-        if index is not None:
-            self._running.discard(index)
+    def _end(self, index: int) -> None:
+        self._running.discard(index)
+        self._release_if_done()
+
+    def _release_if_done(self) -> None:
+        """Let the token go once no call is running, and no more can start."""
         if self._is_closed and not self._running and self._token is not None:
             token, self._token = self._token, None
             with suppress(StoreError):  # A hold that is not renewed lapses by itself.

@@ -1,4 +1,9 @@
-"""Record what signed reasoning was written for, as replies are stored."""
+"""Record what signed reasoning was written for, as replies are stored.
+
+Some providers take their reasoning back only after the very messages that it first followed. To
+*bind* a reply is to put a digest of those in its `provider_data`, so that a later request can tell
+whether its reasoning may still be sent.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +53,7 @@ class Binder:
         sent = self._sent
         if sent is not None and needs_binding(messages[0]) and _is_unanswered(sent, tail):
             messages[0]["provider_data"]["bound_to"] = sent.binding.copy()
-        if _any_needs_binding(messages):
+        if _any_needs_binding(messages):  # One that has just been bound no longer does.
             bind_to_prefix(messages, self._digest_of(tail))
 
     def _digest_of(self, tail: Tail) -> str:

@@ -1,12 +1,14 @@
 """What a log says about calls: which are pending, which wait, which have started and still run.
 
-Notes and results name their call by its key. Only a result that was added by hand has none, and it
-answers the first open call with its `tool_call_id`.
+Notes and results name their call by its *key*: its reply's entry id and its index there. A result
+that was added by hand has none, and answers the first open call with its `tool_call_id`.
 
 - A call has started once it has a claim that was not released. It still runs while that claim has
   no result or stop after it, and the claim's worker holds its token.
 - A call that has a wait note may start only after an approval.
 - A later message, unless it is a result or an aside, closes the reply: no more calls start.
+- A call is *open* until it has a result or its reply is closed. It is *pending* if it is open and
+  not *withheld*, as the calls of a cut-off or refused reply are.
 """
 
 from __future__ import annotations
@@ -43,22 +45,24 @@ class Claims:
     """The claims on calls, by key. After a rerun, a call's newest claim speaks for it."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self._starts: dict[str, int] = {}
-        self._open: dict[str, Entry] = {}
+        self._starts: dict[str, int] = {}  # Claims, less releases.
+        self._unended: dict[str, Entry] = {}  # The newest claim, until its call ends.
         for entry in entries:
             if entry.call is not None:
                 self.note(entry.call, entry)
 
     def note(self, key: str, entry: Entry) -> None:
+        """Take the next entry that names this call."""
         if entry.kind == CLAIM:
             self._starts[key] = self._starts.get(key, 0) + 1
-            self._open[key] = entry
+            self._unended[key] = entry
             return
         if entry.kind == RELEASE:
             self._starts[key] = self._starts.get(key, 0) - 1
-        claim = self._open.get(key)
+        claim = self._unended.get(key)
+        # A result ends it. A stop or release does so only if it is from the same worker.
         if claim is not None and (entry.kind == RESULT or _holder(entry) == _holder(claim)):
-            del self._open[key]
+            del self._unended[key]
 
     def has_started(self, key: str) -> bool:
         return self._starts.get(key, 0) > 0
@@ -66,7 +70,7 @@ class Claims:
     def holders(self) -> dict[str, str]:
         """Return the worker's token for each call that has been claimed and has not ended."""
         tokens = {}
-        for key, claim in self._open.items():
+        for key, claim in self._unended.items():
             token = _holder(claim)
             if token:
                 tokens[key] = token
@@ -238,7 +242,10 @@ class Reply:
 
 
 def last_reply(tail: Tail, stop: int = UNBOUNDED) -> Reply | None:
-    """Return the reply that ends a thread, results and asides apart. May raise `Rewritten`."""
+    """Return the reply that ends a thread, results and asides apart. May raise `Rewritten`.
+
+    With `stop`, the thread is taken to end there, but the reply still knows of all that came later.
+    """
     for seq, entry in tail.backwards():
         if seq < stop and closes_calls(entry):
             return Reply(tail, seq) if entry.kind in REPLIES else None

@@ -1,4 +1,9 @@
-"""Remove or copy part of a thread, without forgetting that a call has started."""
+"""Remove or copy part of a thread, without forgetting that a call has started.
+
+An undo or a fork makes a *cut*, and drops the entries from there on. But a call from before the cut
+may have notes after it, so those are carried over. No edit then lets a call run twice, or run on an
+approval that a later message withdrew.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +18,8 @@ from chatspec.state._entries import APPROVAL, CLAIM, QUESTIONS, REPLIES, RESULT,
 from chatspec.state._log import Log, Rewritten, Tail, steadily
 from chatspec.state._store import ABSENT, Change, Entry
 
+_USUAL_TURN = 16  # Entries.
+
 
 def clear(log: Log) -> None:
     """Remove every entry."""
@@ -24,12 +31,12 @@ def clear(log: Log) -> None:
 
 def undo(log: Log, record_id: str | None) -> list[ChatMessage]:
     """Remove a record and all after it, or else the last turn. Return the messages."""
-    return steadily(partial(_undo, Tail(log, 16), record_id))
+    return steadily(partial(_undo, Tail(log, _USUAL_TURN), record_id))
 
 
 def _undo(tail: Tail, record_id: str | None) -> list[ChatMessage]:
-    start = _last_turn(tail) if record_id is None else _find(tail, record_id)
-    later = tail.since(start)
+    cut = _last_turn(tail) if record_id is None else _find(tail, record_id)
+    later = tail.since(cut)
     if not later:
         return []
     staying = _about_earlier_calls(later)
@@ -37,8 +44,8 @@ def _undo(tail: Tail, record_id: str | None) -> list[ChatMessage]:
         staying = [entry for entry in staying if entry.message is None]
     staying_ids = {entry.id for entry in staying}
     removed = tail.messages([entry for entry in later if entry.id not in staying_ids])
-    notes = _claims_for_lost_results(tail, start) + _waits_for_withdrawn_calls(tail, start)
-    if not tail.write(staying + notes, keep=start):
+    notes = _claims_for_lost_results(tail, cut) + _waits_for_withdrawn_calls(tail, cut)
+    if not tail.write(staying + notes, keep=cut):
         raise Rewritten
     return removed
 
@@ -48,21 +55,27 @@ def _claims_for_lost_results(tail: Tail, cut: int) -> list[Entry]:
     reply = last_reply(tail, cut)
     if reply is None or not any(entry.kind == RESULT for entry in tail.since(cut)):
         return []
-    answered = filter(reply.is_answered, range(len(reply.calls)))
-    return [note_entry(CLAIM, reply.key(at)) for at in answered if not reply.has_started(at)]
+    claims = []
+    for index in range(len(reply.calls)):
+        if reply.is_answered(index) and not reply.has_started(index):
+            claims.append(note_entry(CLAIM, reply.key(index)))
+    return claims
 
 
 def _waits_for_withdrawn_calls(tail: Tail, cut: int) -> list[Entry]:
-    """The message that withdrew an approved call is going. That does not approve it again."""
+    """An undo may reopen a reply that a message closed. Its unused approvals must be asked anew."""
     reply = last_reply(tail, cut)
     if reply is None or not reply.is_closed:
         return []
-    approved = {key: pause for key, pause in reply.pauses.items() if pause.is_approved}
-    return [wait_note(key, approved[key]) for key in approved if not reply.claims.has_started(key)]
+    waits = []
+    for key, pause in reply.pauses.items():
+        if pause.is_approved and not reply.claims.has_started(key):
+            waits.append(wait_note(key, pause))
+    return waits
 
 
 def _about_earlier_calls(entries: list[Entry]) -> list[Entry]:
-    """Return the notes and late results among entries whose reply is not."""
+    """Return the notes and results that are about a reply from before these entries."""
     ids = {entry.id for entry in entries}
     return [one for one in entries if one.call is not None and reply_id_of(one.call) not in ids]
 
@@ -75,10 +88,14 @@ def _find(tail: Tail, record_id: str) -> int:
 
 
 def _last_turn(tail: Tail) -> int:
-    """Return the place of the last question that parts no call from a result that pairs by id."""
-    awaited: set[str] = set()  # The ids of results whose calls have not been passed yet.
+    """Return the place of the last question, or with none, of the first non-system message.
+
+    A question is passed over if it lies between a call and a result that was added by hand. Such a
+    result names no call, so it could not be carried over the cut.
+    """
+    awaited: set[str] = set()  # The call ids of such results, until their calls are passed.
     last_question = None
-    first = tail.size  # Of the messages that are not system ones.
+    first = tail.size
     for seq, entry in tail.backwards():
         if entry.kind in QUESTIONS:
             if not awaited:
@@ -99,10 +116,10 @@ def _last_turn(tail: Tail) -> int:
 def fork(source: Log, target: Log, record_id: str | None) -> None:
     """Copy a thread, up to and including a record, to one that does not exist yet."""
     tail = Tail(source)
-    stop = tail.size if record_id is None else _find(tail, record_id) + 1
-    notes = [entry for entry in _about_earlier_calls(tail.since(stop)) if entry.message is None]
-    entries = without_holders([*tail.entries[:stop], *notes, *_claims_for_lost_results(tail, stop)])
-    entries = _without_unused_approvals(entries)
+    cut = tail.size if record_id is None else _find(tail, record_id) + 1
+    notes = [entry for entry in _about_earlier_calls(tail.since(cut)) if entry.message is None]
+    entries = tail.entries[:cut] + notes + _claims_for_lost_results(tail, cut)
+    entries = _without_unused_approvals(without_holders(entries))
     if target.write(Change(entries, ABSENT, settings=tail.settings)) is None:
         raise ConflictError(f"Thread {target.thread_id!r} exists already. Fork to a new id.")
 

@@ -18,6 +18,7 @@ from chatspec._core.packing import pack
 from chatspec._core.replies import ReplyFacts
 from chatspec.errors import MessageError, StoreError
 from chatspec.state._store import Entry
+from chatspec.thread._pairing import CallPlace
 from chatspec.tools._ledger import Result
 from chatspec.tools._withheld import withheld_calls
 from chatspec.types import Usage
@@ -48,7 +49,7 @@ ALIAS = "alias"  # A page's own id for the next user message.
 REPLIES = frozenset((ANSWER, REPLY, COMPACTION))
 QUESTIONS = frozenset((USER, EXTERNAL))
 ASIDES = frozenset((SYSTEM, EXTERNAL))
-"""These conflict with nothing, and close no call."""
+"""An *aside* may come at any time: it conflicts with no reply, and stops no call from starting."""
 ROLES = {
     **dict.fromkeys((USER, EXTERNAL, CORRECTION), ("user",)),
     **dict.fromkeys(REPLIES, ("assistant",)),
@@ -88,6 +89,7 @@ class Meta(TypedDict, total=False):
     alias: str
 
 
+# The JSON type of each key of `Meta`. Any other key is kept as it is.
 _META_TYPES = {
     "model": str,
     "finish_reason": str,
@@ -192,15 +194,15 @@ def entries_for(messages: Sequence[ChatMessage], facts: Mapping[int, ReplyFacts]
         meta = reply_meta(message, facts[position]) if position in facts else None
         entries.append(message_entry(message, meta=meta))
     if len(messages) > 1:
-        for position, index in passed_calls(messages):
-            entries.append(note_entry(CLAIM, call_key(entries[position].id, index)))
+        for place in passed_calls(messages):
+            entries.append(note_entry(CLAIM, call_key(entries[place.reply].id, place.call)))
     return entries
 
 
 def passed_calls(
     messages: Sequence[ChatMessage], *, asides: Container[str] = SYSTEM_ROLES
-) -> list[tuple[int, int]]:
-    """Return the position and index of each call that a history leaves behind with no result.
+) -> list[CallPlace]:
+    """Return each call that a history leaves behind with no result.
 
     What became of such a call happened elsewhere, so it gets a claim: it may have run.
     A message whose role is in `asides` leaves nothing behind.
@@ -217,7 +219,7 @@ def passed_calls(
         if caller is not None:
             calls = calls_of(messages[caller])
             for index in _unanswered(calls, answered):
-                passed.append((caller, index))
+                passed.append(CallPlace(caller, index))
         caller = position if message.get("tool_calls") else None
         answered = []
     return passed

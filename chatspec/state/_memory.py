@@ -28,7 +28,7 @@ class _Log:
     settings: str | None = None
     entries: list[Entry] = field(default_factory=list)
     by_kind: dict[str, tuple[int, list[int]]] = field(default_factory=dict)
-    """How many entries have been looked at, and the places of those of a kind."""
+    """For each kind asked for: how many entries are indexed, and its places in those."""
 
     def select(self, span: Span) -> dict[int, Entry]:
         stop = min(span.stop, len(self.entries))
@@ -80,7 +80,7 @@ class MemoryStore(Store):
                 return None
             if keep is not None:
                 added -= count_messages(log.entries[keep:])
-            # No call from here on, so Ctrl-C cannot leave half of a change.
+            # No function call from here on, so Ctrl-C cannot leave half of a change.
             if keep is not None:
                 log.by_kind = {}
                 del log.entries[keep:]

@@ -24,10 +24,11 @@ def entries_of_old_document(messages: list[ChatMessage], started_calls: object) 
     """Return a document's log. `started_calls` has the indexes of its last reply's claims."""
     if not isinstance(started_calls, list) or any(type(one) is not int for one in started_calls):
         raise MessageError("expected a list of integers.", "started_calls")
-    callers = [position for position, one in enumerate(messages) if one["role"] != "tool"]
+    # Only results can follow the reply whose calls had started.
+    non_results = [position for position, one in enumerate(messages) if one["role"] != "tool"]
     claims = []
-    if callers:
-        claims = [(callers[-1], index) for index in started_calls if index >= 0]
+    if non_results:
+        claims = [(non_results[-1], index) for index in started_calls if index >= 0]
     return _entries(messages, [encode(message).decode() for message in messages], claims)
 
 

@@ -77,7 +77,10 @@ class Session:
     def begin(
         self, messages: list[ChatMessage], facts: Mapping[int, ReplyFacts], *, is_correction: bool
     ) -> None:
-        """Store a run's input, which is given away, unless another run's tool is still going."""
+        """Store a run's input, or raise `ConflictError` if another run's tool is still going.
+
+        The first window may hand out these very messages, so the caller must not use them again.
+        """
         self._binder.bind(messages)
         entries = entries_for(messages, facts)
         if is_correction:
@@ -90,16 +93,16 @@ class Session:
             if not entries or tail.write(entries):
                 break
         tail.take_over(entries, messages)
-        self._turn = steadily(self._last_step)
+        self._turn = steadily(self._last_question_or_reply)
         self._is_fresh = bool(entries)
 
     def _reach_last_reply(self) -> None:
-        """A reply with many calls may begin before the first page."""
+        """Have the last reply at hand, and so all its claims. It may be before the first page."""
         for _, entry in self._tail.backwards():
             if entry.kind in REPLIES:
                 return
 
-    def _last_step(self) -> Mark:
+    def _last_question_or_reply(self) -> Mark:
         for seq, entry in self._tail.backwards():
             if closes_calls(entry):
                 return Mark(seq, entry.id)
@@ -168,26 +171,27 @@ class Session:
         if window.is_busy and not self._rerun:
             raise self._busy()
         self._sight = Sight(self._tail, window.mark)
-        # As much again is kept, so that a long run holds little and seldom reads twice.
+        # A long run should hold little and seldom read twice, so keep twice what this window read.
         stretch = self._tail.size - window.start
         self._tail.forget_before(min(window.start - stretch, self._turn.seq))
         return window
 
     def last_to_cover(self, max_tokens: int) -> Mark | None:
         """Return how far a summary would reach, or None if it would free too little."""
+        quarter = max_tokens  # Of the budget, in characters, at about four to a token.
 
         def find() -> Mark | None:
             tail = self._tail
-            mark = last_to_cover(tail, 1, most_chars=max_tokens)  # About a quarter of the budget.
+            mark = last_to_cover(tail, 1, most_chars=quarter)
             summary = newest_summary(tail)
             first = max(tail.start, summary.end_from(tail, tail.start) if summary else 0)
             freed = sum(len(tail.at(seq).message or "") for seq in range(first, mark.seq + 1))
-            return mark if freed >= max_tokens / 2 else None
+            return mark if freed >= quarter / 2 else None
 
         return steadily(find)
 
     def add_summary(self, completion: ChatCompletion, last_covered: Mark) -> None:
-        """Store a summary. If the completion is none, store its usage alone and raise."""
+        """Store a summary. If the completion is unfit to be one, store its usage alone and raise."""
         try:
             note = summary_note(*read_summary(completion), last_covered)
         except ChatSpecError:

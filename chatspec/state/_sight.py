@@ -34,6 +34,7 @@ class Sight:
 
     def append(self, entries: list[Entry], expect_length: int | None = None) -> None:
         """Append entries that include the reply, or raise `ConflictError`."""
+        # After our own writes the tail is known to be stale, and a length must be the present one.
         if self._own_ids or expect_length is not None:
             self.tail.catch_up()
         while True:
@@ -89,7 +90,10 @@ class Sights:
         self._lock = threading.Lock()
 
     def watch(self) -> set[str]:
-        """Start to collect own ids. Call it before the read, so that none falls between the two."""
+        """Return a set that gets the id of all that this state writes, for as long as it is kept.
+
+        Call it before a window's read, so that no write falls between the two.
+        """
         own_ids: set[str] = set()
         with self._lock:
             live = [watcher for watcher in self._log.watchers if watcher() is not None]
@@ -112,7 +116,7 @@ class Sights:
 
 
 def require_length(tail: Tail, expected: int | None) -> None:
-    """Raise `ConflictError` for a lost race."""
+    """Raise `ConflictError` unless the thread has so many messages. None expects any number."""
     if expected is not None and expected != tail.length:
         thread = f"Thread {tail.log.thread_id!r}"
         raise ConflictError(f"{thread} has {tail.length} messages; expected {expected}.")

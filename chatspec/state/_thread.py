@@ -85,10 +85,15 @@ class Thread:
 
     def load(self, settings: Settings, entries: list[Entry]) -> None:
         """Store a whole document in a thread that has no messages yet."""
+        self._append_at(0, entries, settings.to_text())
+
+    def _append_at(self, length: int, entries: list[Entry], settings: str | None = None) -> None:
+        """Append to a thread that has so many messages, or raise `ConflictError`."""
         tail = Tail(self.log, 1)
-        require_length(tail, 0)
-        while not tail.write(entries, settings=settings.to_text()):
-            require_length(tail, 0)
+        require_length(tail, length)
+        if entries or settings is not None:
+            while not tail.write(entries, settings=settings):
+                require_length(tail, length)
 
     def append(
         self,
@@ -107,10 +112,7 @@ class Thread:
         if has_completion and self._sights.append(entries, expect_length):
             return
         if expect_length is not None:
-            tail = Tail(self.log, 1)
-            require_length(tail, expect_length)
-            while entries and not tail.write(entries):
-                require_length(tail, expect_length)
+            self._append_at(expect_length, entries)
         elif entries:
             self.log.write(Change(entries))
 
