@@ -1,4 +1,4 @@
-"""Threads in SQL. `store` has the statements, and `sqlite` and `postgres` have what differs."""
+"""Threads in SQL. `store` reads, `changes` writes; `sqlite` and `postgres` have what differs."""
 
 from chatspec.state._sql.store import SQLStore
 

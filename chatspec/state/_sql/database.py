@@ -75,8 +75,8 @@ class Database(Protocol):
     def transact(self, job: Callable[[Cursor], T], *, must_commit: bool = False) -> T:
         """Run a job and commit, unless the caller's transaction is open: then only nest in it."""
 
-    def append(self, thread_id: str, head_update: Statement, change: Change) -> bool:
-        """Update the thread's row and add the entries. Return False if no row matched."""
+    def write(self, thread_id: str, head_update: Statement, change: Change) -> bool:
+        """Do as `apply_change` does in a transaction, by the quickest way."""
 
     def is_in_callers_transaction(self) -> bool: ...
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from chatspec.errors import StoreError, UsageError
+from chatspec.state._sql.changes import apply_change
 from chatspec.state._sql.database import Cursor, Dialect, Statement
 from chatspec.state._sql.psycopg_driver import Connection, Source, execute, transact, write
 from chatspec.state._store import Change
@@ -66,7 +68,13 @@ class PostgreSQL:
     def transact(self, job: Callable[[Cursor], T], *, must_commit: bool = False) -> T:
         return self._source.run(lambda connection: transact(connection, job, must_commit))
 
-    def append(self, thread_id: str, head_update: Statement, change: Change) -> bool:
+    def write(self, thread_id: str, head_update: Statement, change: Change) -> bool:
+        if change.entries and change.keep is None:
+            return self._append(thread_id, head_update, change)
+        apply = partial(apply_change, thread_id, head_update, change)
+        return self.transact(apply, must_commit=change.must_commit)
+
+    def _append(self, thread_id: str, head_update: Statement, change: Change) -> bool:
         entries = change.entries
         columns = [list(column) for column in zip(*entries, strict=True)]
         sql = _APPEND.format(head_update=head_update.sql)

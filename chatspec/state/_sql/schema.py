@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from chatspec._core.ids import new_id
 from chatspec.errors import StoreError
 from chatspec.state._migration import entries_of_old_rows
+from chatspec.state._sql.changes import apply_change, head_update_for
 from chatspec.state._sql.database import Cursor, Dialect, Statement
-from chatspec.state._store import Entry, count_messages
+from chatspec.state._store import Change
 
 VERSION = 2
-
-ADD_LOG = (
-    "INSERT INTO chatspec_logs (version, size, length, updated, settings, name)"
-    " VALUES (?, ?, ?, ?, ?, ?)"
-)
-# The first value is how far from the log's end the entry goes.
-_ADD_ENTRY = (
-    "INSERT INTO chatspec_entries"
-    " SELECT id, size - ?, ?, ?, CAST(? AS BIGINT), ?, ?, ? FROM chatspec_logs WHERE name = ?"
-)
 
 _OBJECTS = (
     "TABLE chatspec_logs (id {key_type}, name {name_type} NOT NULL UNIQUE, version TEXT NOT NULL,"
@@ -75,15 +66,7 @@ def _move_version_1_threads(cursor: Cursor, dialect: Dialect) -> None:
     for rank, (key, name, settings) in enumerate(cursor.execute(_OLD_THREADS).fetchall()):
         texts = dict(cursor.execute(_OLD_MESSAGES, (key,)).fetchall())
         entries = entries_of_old_rows(texts, cursor.execute(_OLD_CLAIMS, (key,)).fetchall())
-        size, length = len(entries), count_messages(entries)
-        cursor.execute(ADD_LOG, (new_id(), size, length, rank, settings, name))
-        insert_entries(cursor, name, entries)
+        change = Change(entries, settings=settings)
+        apply_change(name, head_update_for(name, change, new_id(), rank), change, cursor)
     for table in ("chatspec_claims", "chatspec_messages", "chatspec_threads"):
         cursor.execute(f"DROP TABLE {table}")
-
-
-def insert_entries(cursor: Cursor, thread_id: str, entries: Sequence[Entry]) -> None:
-    """Put entries at the end of a log whose size counts them already."""
-    rows = [(len(entries) - at, *entry, thread_id) for at, entry in enumerate(entries)]
-    if rows:
-        cursor.executemany(_ADD_ENTRY, rows)

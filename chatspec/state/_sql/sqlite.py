@@ -9,10 +9,12 @@ import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from chatspec.errors import StoreError, UsageError
+from chatspec.state._sql.changes import apply_change
 from chatspec.state._sql.database import (
     Cursor,
     Dialect,
@@ -22,7 +24,6 @@ from chatspec.state._sql.database import (
     store_error,
     uncommitted_claim,
 )
-from chatspec.state._sql.schema import insert_entries
 from chatspec.state._store import Change
 
 T = TypeVar("T")
@@ -127,14 +128,9 @@ class SQLite:
             raise
         return result
 
-    def append(self, thread_id: str, head_update: Statement, change: Change) -> bool:
-        def write(cursor: Cursor) -> bool:
-            if not cursor.execute(*head_update).rowcount:
-                return False
-            insert_entries(cursor, thread_id, change.entries)
-            return True
-
-        return self.transact(write, must_commit=change.must_commit)
+    def write(self, thread_id: str, head_update: Statement, change: Change) -> bool:
+        apply = partial(apply_change, thread_id, head_update, change)
+        return self.transact(apply, must_commit=change.must_commit)
 
     def is_in_callers_transaction(self) -> bool:
         return self.with_cursor(lambda _: self._connection.in_transaction)

@@ -1,8 +1,6 @@
 """The one SQL store, for SQLite and PostgreSQL.
 
-- A thread's row in `chatspec_logs` is its head. A write first updates that row, which both checks
-  the version and keeps other writers out.
-- A read is one statement, and so one snapshot.
+A read is one statement, and so one snapshot: the thread's row, or *head*, and then each span.
 """
 
 from __future__ import annotations
@@ -15,17 +13,12 @@ from functools import partial
 from chatspec._core.ids import new_id
 from chatspec.errors import StoreError, UsageError
 from chatspec.state._entries import now
+from chatspec.state._sql.changes import FIND_LOG, REMOVE_FROM, head_update_for
 from chatspec.state._sql.database import Cursor, Database, Statement
 from chatspec.state._sql.own_file import OwnFile, connect, make_durable, readable
 from chatspec.state._sql.postgres import PostgreSQL
 from chatspec.state._sql.psycopg_driver import source_for
-from chatspec.state._sql.schema import (
-    ADD_LOG,
-    VERSION,
-    bring_up_to_date,
-    insert_entries,
-    stored_version,
-)
+from chatspec.state._sql.schema import VERSION, bring_up_to_date, stored_version
 from chatspec.state._sql.sqlite import SQLite
 from chatspec.state._store import (
     ABSENT,
@@ -39,7 +32,6 @@ from chatspec.state._store import (
     Span,
     Store,
     check_listing,
-    count_messages,
 )
 
 # The head comes in the columns of an entry, at a place that no entry has. Hence its size as text.
@@ -60,26 +52,6 @@ SELECT settings, length, (
         WHERE log = (SELECT id FROM chatspec_logs WHERE name = ?) ORDER BY seq
     ) AS ordered
 ) FROM chatspec_logs WHERE name = ?"""
-
-_UPDATE_ANY_VERSION = f"""
-{ADD_LOG} ON CONFLICT (name) DO UPDATE SET
-    version = excluded.version,
-    size = chatspec_logs.size + excluded.size,
-    length = chatspec_logs.length + excluded.length,
-    updated = excluded.updated,
-    settings = COALESCE(excluded.settings, chatspec_logs.settings)"""
-_CREATE_IF_ABSENT = f"{ADD_LOG} ON CONFLICT (name) DO NOTHING"
-_UPDATE_ONE_VERSION = """
-UPDATE chatspec_logs SET
-    version = ?, size = size + ?, length = length + ?, updated = ?, settings = COALESCE(?, settings)
-WHERE name = ? AND version = ?"""
-_FIND_LOG = "SELECT id FROM chatspec_logs WHERE name = ?"
-_RECOUNT_FOR_CUT = """
-UPDATE chatspec_logs SET
-    size = ?,
-    length = length - (SELECT COUNT(message) FROM chatspec_entries WHERE log = ? AND seq >= ?)
-WHERE id = ?"""
-_REMOVE_FROM = "DELETE FROM chatspec_entries WHERE log = ? AND seq >= ?"
 
 _new = tuple.__new__  # Twice as fast as a named tuple's own constructor.
 
@@ -163,36 +135,22 @@ class SQLStore(Store):
 
     def write(self, thread_id: str, change: Change) -> str | None:
         database, version = self._prepare(), new_id()
-        head_update = self._head_update(thread_id, change, version)
-        if change.entries and change.keep is None:
-            is_written = database.append(thread_id, head_update, change)
-        else:
-            apply = partial(_apply, thread_id, head_update, change)
-            is_written = database.transact(apply, must_commit=change.must_commit)
-        if not is_written:
+        updated = self._last_update = max(now(), self._last_update + 1)  # A clock may be coarse.
+        head_update = head_update_for(thread_id, change, version, updated)
+        if not database.write(thread_id, head_update, change):
             return None
         if self._file is not None:
             replaces_settings = change.settings is not None and change.expect != ABSENT
             self._file.after_write(has_removed_text=change.keep is not None or replaces_settings)
         return version
 
-    def _head_update(self, thread_id: str, change: Change, version: str) -> Statement:
-        updated = self._last_update = max(now(), self._last_update + 1)  # A clock may be coarse.
-        added_size, added_length = len(change.entries), count_messages(change.entries)
-        values = (version, added_size, added_length, updated, change.settings, thread_id)
-        if change.expect is None:
-            return Statement(_UPDATE_ANY_VERSION, values)
-        if change.expect == ABSENT:
-            return Statement(_CREATE_IF_ABSENT, values)
-        return Statement(_UPDATE_ONE_VERSION, (*values, change.expect))
-
     def delete(self, thread_id: str) -> None:
         database = self._prepare()
 
         def remove(cursor: Cursor) -> None:
-            find = _FIND_LOG + database.dialect.row_lock
+            find = FIND_LOG + database.dialect.row_lock
             for (key,) in cursor.execute(find, (thread_id,)).fetchall():
-                cursor.execute(_REMOVE_FROM, (key, 0))
+                cursor.execute(REMOVE_FROM, (key, 0))
                 cursor.execute("DELETE FROM chatspec_logs WHERE id = ?", (key,))
 
         database.transact(remove)
@@ -245,16 +203,3 @@ def _read_statement(thread_id: str, spans: Iterable[Span]) -> Statement:
             values.append(span.kind)
         values += [span.start, span.stop, min(span.limit, UNBOUNDED)]
     return Statement(sql, values)
-
-
-def _apply(thread_id: str, head_update: Statement, change: Change, cursor: Cursor) -> bool:
-    """Make any change, within a transaction. Return False if the version was not as expected."""
-    if not cursor.execute(*head_update).rowcount:
-        return False
-    if change.keep is not None:
-        [(key,)] = cursor.execute(_FIND_LOG, (thread_id,)).fetchall()
-        new_size = change.keep + len(change.entries)
-        cursor.execute(_RECOUNT_FOR_CUT, (new_size, key, change.keep, key))
-        cursor.execute(_REMOVE_FROM, (key, change.keep))
-    insert_entries(cursor, thread_id, change.entries)
-    return True
