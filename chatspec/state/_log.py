@@ -57,7 +57,7 @@ class Log:
         self.store = store
         self.thread_id = thread_id
         self.watchers: list[ref[set[str]]] = []
-        """Each of these sets collects the ids of what is written through this object: see `Sights`."""
+        """Each set collects the ids of what is written through this object, for `Sights`."""
 
     @property
     def where(self) -> Where:

@@ -191,7 +191,7 @@ class Session:
         return steadily(find)
 
     def add_summary(self, completion: ChatCompletion, last_covered: Mark) -> None:
-        """Store a summary. If the completion is unfit to be one, store its usage alone and raise."""
+        """Store a summary. If the completion is unfit for one, store its usage alone and raise."""
         try:
             note = summary_note(*read_summary(completion), last_covered)
         except ChatSpecError:
