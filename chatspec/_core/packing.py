@@ -22,7 +22,7 @@ from chatspec._core.replies import (
     reply_message,
 )
 from chatspec._core.shape import checked_message
-from chatspec._core.usual import copy_usual, is_usual
+from chatspec._core.usual import are_usual_calls, copy_usual, is_usual
 from chatspec.errors import MessageError
 from chatspec.types import MessageParam
 
@@ -157,7 +157,7 @@ def _pack_each(
                     _record(facts, len(packed), reply_facts)
         except MessageError as error:
             raise error.under(len(packed)) from None
-        if "tool_calls" in message:
+        if "tool_calls" in message and not are_usual_calls(message["tool_calls"]):
             with_unusual_calls.append(len(packed))
         packed.append(message)
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from chatspec._core.chat import ChatCall, ChatMessage
 from chatspec._core.json_data import Json, describe
 from chatspec._core.provider_data import check_provider_data
+from chatspec._core.usual import are_usual_calls
 from chatspec.errors import MessageError
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
@@ -57,7 +58,8 @@ def checked_message(message: Any) -> ChatMessage:
     if calls:
         if role != "assistant":
             raise MessageError("only an assistant message can make calls.", "tool_calls")
-        _check_each(calls, _check_call, "tool_calls")
+        if not are_usual_calls(calls):
+            _check_each(calls, _check_call, "tool_calls")
     checked: ChatMessage = message
     return checked
 
@@ -69,11 +71,12 @@ def call_kind(call: Json | ChatCall) -> Literal["function", "custom"]:
     return "function"
 
 
-def _expect(holder: Json, key: str, kind: type, *above: str, optional: bool = False) -> Any:
+def _expect(holder: Json, key: str, kind: type, parent: str = "", optional: bool = False) -> Any:
     value = holder.get(key)
     if type(value) is kind or (optional and value is None):
         return value
-    raise MessageError(f"expected {_KIND_NAMES[kind]}; got {describe(value)}.", *above, key)
+    path = (parent, key) if parent else (key,)
+    raise MessageError(f"expected {_KIND_NAMES[kind]}; got {describe(value)}.", *path)
 
 
 def _check_each(items: list[object], check: Callable[[Json], None], key: str) -> None:

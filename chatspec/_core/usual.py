@@ -28,31 +28,36 @@ def is_usual(message: Json | ChatMessage) -> TypeGuard[ChatMessage]:
         role, content = message["role"], message["content"]
         if type(role) is not str:
             return False
-        if _TEXT_KEYS.issuperset(message):
-            return type(content) is str and role in _TEXT_ROLES
         if role == "tool":
             has_id = type(message["tool_call_id"]) is str
             return has_id and type(content) is str and _RESULT_KEYS.issuperset(message)
-        if role != "assistant" or not _REPLY_KEYS.issuperset(message):
-            return False
-        has_text_or_none = content is None or type(content) is str
-        return has_text_or_none and _are_usual_calls(message["tool_calls"])
     except KeyError:
         return False
+    if "tool_calls" not in message:
+        return type(content) is str and role in _TEXT_ROLES and _TEXT_KEYS.issuperset(message)
+    if role != "assistant" or not _REPLY_KEYS.issuperset(message):
+        return False
+    has_text_or_none = content is None or type(content) is str
+    return has_text_or_none and are_usual_calls(message["tool_calls"])
 
 
-def _are_usual_calls(calls: object) -> bool:
+def are_usual_calls(calls: object) -> bool:
+    """Tell a list of whole function calls with no other keys."""
     if type(calls) is not list:
         return False
     for call in calls:
         if type(call) is not dict or not _CALL_KEYS.issuperset(call):
             return False
-        call_id, kind, function = call["id"], call["type"], call["function"]
-        if type(call_id) is not str or not call_id or type(kind) is not str or kind != "function":
+        try:
+            call_id, kind, function = call["id"], call["type"], call["function"]
+            if type(function) is not dict or not _FUNCTION_KEYS.issuperset(function):
+                return False
+            name, arguments = function["name"], function["arguments"]
+        except KeyError:
             return False
-        if type(function) is not dict or not _FUNCTION_KEYS.issuperset(function):
+        if type(call_id) is not str or type(name) is not str or type(arguments) is not str:
             return False
-        if type(function["name"]) is not str or type(function["arguments"]) is not str:
+        if not call_id or type(kind) is not str or kind != "function":
             return False
     return True
 
