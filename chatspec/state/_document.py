@@ -13,18 +13,20 @@ from typing import NamedTuple
 
 from typing_extensions import TypedDict
 
-from chatspec._core.chat import ChatMessage
+from chatspec._core.chat import ChatCall, ChatMessage
 from chatspec._core.content import calls_of
 from chatspec._core.ids import index_of, reply_id_of
 from chatspec._core.json_data import Json, copy_json, decode, describe, encode
 from chatspec._core.packing import pack_parsed
 from chatspec.errors import MessageError, StoreError
+from chatspec.schema._validator import InvalidJSON, parse_arguments
 from chatspec.state._edits import without_holders
 from chatspec.state._entries import (
     KINDS,
     MESSAGE_KINDS,
     RESULT,
     ROLES,
+    WAIT,
     checked_meta,
     encode_meta,
     meta_of,
@@ -117,7 +119,7 @@ def _entries(log: object, messages: list[ChatMessage]) -> list[Entry]:
         raise MessageError(f"expected a list; got {describe(items)}.", "log")
     unread = iter(messages)
     entries: dict[str, Entry] = {}
-    call_counts: dict[str, int] = {}  # By the id of each message so far.
+    calls: dict[str, list[ChatCall]] = {}  # By the id of each message so far.
     for position, item in enumerate(items):
         try:
             entry = _bare_entry(item)
@@ -125,9 +127,9 @@ def _entries(log: object, messages: list[ChatMessage]) -> list[Entry]:
                 raise MessageError("an earlier entry has this id.", "id")
             message = next(unread, None) if entry.kind in MESSAGE_KINDS else None
             if message is not None:  # Too few messages are counted below.
-                _check_fit(entry, message, call_counts)
+                _check_fit(entry, message, calls)
                 entry = entry._replace(message=encode(message).decode())
-                call_counts[entry.id] = len(calls_of(message))
+                calls[entry.id] = calls_of(message)
         except MessageError as error:
             raise error.under("log", position) from None
         entries[entry.id] = entry
@@ -135,6 +137,9 @@ def _entries(log: object, messages: list[ChatMessage]) -> list[Entry]:
     if described != len(messages):
         reason = f"it describes {described} messages, and the document has {len(messages)}."
         raise MessageError(f"{reason} To start from edited messages, use State(messages).", "log")
+    for position, entry in enumerate(entries.values()):
+        if entry.kind == WAIT:  # Only now, since an edit may have put one before its reply.
+            _check_wait(entry, position, calls)
     return without_holders(entries.values())
 
 
@@ -155,7 +160,7 @@ def _bare_entry(item: object) -> Entry:
     return Entry(entry_id, kind, created, None, call, encode_meta(meta))
 
 
-def _check_fit(entry: Entry, message: ChatMessage, call_counts: Mapping[str, int]) -> None:
+def _check_fit(entry: Entry, message: ChatMessage, calls: Mapping[str, list[ChatCall]]) -> None:
     """Refuse an entry whose kind or call cannot be its message's."""
     if message["role"] not in ROLES[entry.kind]:
         raise MessageError(f"its message has the role {message['role']!r}.", "kind")
@@ -163,6 +168,18 @@ def _check_fit(entry: Entry, message: ChatMessage, call_counts: Mapping[str, int
         return
     if entry.kind != RESULT:
         raise MessageError("only a result or a note names a call.", "call")
-    count = call_counts.get(reply_id_of(entry.call))  # Windows skip a result with no reply.
-    if count is not None and index_of(entry.call) >= count:
-        raise MessageError(f"its reply has no such call, only {count}.", "call")
+    made = calls.get(reply_id_of(entry.call))  # Windows skip a result with no reply.
+    if made is not None and index_of(entry.call) >= len(made):
+        raise MessageError(f"its reply has no such call, only {len(made)}.", "call")
+
+
+def _check_wait(note: Entry, position: int, calls: Mapping[str, list[ChatCall]]) -> None:
+    """Refuse a function's arguments that are no JSON object. A custom call's may be any text."""
+    if note.call is None:
+        return
+    made, index = calls.get(reply_id_of(note.call), []), index_of(note.call)
+    if index < len(made) and made[index]["type"] == "function":
+        try:
+            parse_arguments(meta_of(note).get("arguments", "{}"))
+        except InvalidJSON as error:
+            raise MessageError(f"{error}.", "log", position, "arguments") from None

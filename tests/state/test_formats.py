@@ -236,3 +236,24 @@ def test_a_damaged_document_is_refused_and_stores_nothing(store, edit, place):
     with pytest.raises(MessageError, match=place):
         State.from_json(json.dumps(data), store=store, thread_id="t")
     assert store.threads() == []
+
+
+def waiting_on(asked, arguments, *, note_at=2):
+    """Return a document in which a call has been made to wait, by hand."""
+    data = json.loads(State(["Go", calling(asked)]).to_json())
+    note = {"id": "w", "kind": "wait", "call": f"{data['log'][1]['id']}:0", "arguments": arguments}
+    data["log"].insert(note_at, note)
+    return json.dumps(data)
+
+
+@pytest.mark.parametrize("note_at", [0, 2])
+@pytest.mark.parametrize("arguments", ["", "{", "[]", '{"cents": NaN}'])
+def test_a_wait_whose_arguments_are_no_object_is_refused(arguments, note_at):
+    with pytest.raises(MessageError, match=rf"\$\.log\[{note_at}\]\.arguments: "):
+        State.from_json(waiting_on(call(), arguments, note_at=note_at))
+
+
+def test_a_custom_call_may_wait_with_any_text():
+    custom = {"id": "a", "type": "custom", "custom": {"name": "sql", "input": "DROP"}}
+    [waiting] = State.from_json(waiting_on(custom, "DROP")).waiting
+    assert waiting.arguments == "DROP"
