@@ -242,6 +242,7 @@ class AssistantMessage(Message):
         ]
 
 
+# The slot is used directly, past the model's own `__getattr__` and `__setattr__`.
 _FACTS_SLOT = vars(AssistantMessage)["_facts"]
 
 

@@ -1,7 +1,7 @@
 """Keep a request under its API's limit in bytes, which media reach long before the tokens do.
 
-The oldest inline media give way to a mark. That is a loss only for media that the model has not
-seen yet. They go in batches, since each change to the thread voids its cache.
+The oldest inline media give way to a line of text. That is a loss only for media that the model has
+not seen yet. They go in batches, since each change voids the cache and signed reasoning after it.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ class _Inline(NamedTuple):
 
 
 def within_size(thread: Review, target: Target, max_bytes: int) -> Review:
-    """Return a thread in which the oldest inline media have given way to a mark, if need be."""
+    """Return a thread in which the oldest inline media have given way to text, if need be."""
     messages = thread.messages
     room = int(max_bytes * _ROOM_FOR_THE_THREAD)
     # Measuring is slow. With so few media, only more text than any model reads could be too large.
@@ -49,7 +49,7 @@ def within_size(thread: Review, target: Target, max_bytes: int) -> Review:
         if media.message >= first_unseen:
             what = f"a request of over {max_bytes // 10**6} MB, as these media make it"
             target.lose(what, thread.origins[media.message], "content", media.part)
-        changed[media.message] = _with_mark_for(media, changed[media.message])
+        changed[media.message] = _with_text_for(media, changed[media.message])
     first_changed = going[0].message
     changed[first_changed:] = with_prefix_changed(changed[first_changed:])
     return thread._replace(messages=changed)
@@ -76,10 +76,10 @@ def _inline_media(messages: list[ChatMessage]) -> list[_Inline]:
     return found
 
 
-def _with_mark_for(media: _Inline, message: ChatMessage) -> ChatMessage:
+def _with_text_for(media: _Inline, message: ChatMessage) -> ChatMessage:
     parts = list(parts_of(message))
-    mark = f"[{media.media_type or 'media'} left out: the request was too large]"
-    parts[media.part] = {"type": "text", "text": mark}
+    text = f"[{media.media_type or 'media'} left out: the request was too large]"
+    parts[media.part] = {"type": "text", "text": text}
     return {**message, "content": parts}
 
 

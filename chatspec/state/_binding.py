@@ -20,6 +20,8 @@ from chatspec.state._settings import Settings
 
 
 class _Request(NamedTuple):
+    """The digests of a request that was made for the thread up to `mark`."""
+
     mark: Mark
     binding: Binding
 

@@ -1,8 +1,10 @@
 """One thread's log, read from its end and written by compare-and-swap.
 
 A log is a list of entries, each a message or a note. An entry's place in it is its `seq`. A *tail*
-is our copy of the end of a log, and a *mark* names one entry by its place and its id. An entry
-is *at hand* if the tail holds it. An older one is got by growing the tail, with `reach` or
+is our copy of the end of a log, and a *mark* names one entry by its place and its id. A *span* asks
+a store for a range of entries, perhaps only the newest few of one kind, and a *page* is its answer.
+
+An entry is *at hand* if the tail holds it. An older one is got by growing the tail, with `reach` or
 `backwards`, or else with `newest`, which looks up a span and leaves the tail as short as it was.
 
 - An entry never changes, and a log is only appended to or cut short. So while a marked entry is

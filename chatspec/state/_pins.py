@@ -28,19 +28,20 @@ from chatspec.state._entries import (
 from chatspec.state._log import Placed, Tail, last_of
 from chatspec.state._store import UNBOUNDED, Entry, Span
 
-_HEAD = Span(stop=4)
+_HEAD = Span(stop=4)  # Usually enough to pass the leading system messages.
 _FEW = 8  # What a first read asks for.
 _LAST_COMPACTION = Span(limit=1, kind=COMPACTION)
-_LAST_ANSWERS = Span(limit=2, kind=ANSWER)
+_LAST_ANSWERS = Span(limit=2, kind=ANSWER)  # The newest may answer the open turn itself.
 LAST_SUMMARY = Span(limit=1, kind=SUMMARY)
 ALWAYS_WANTED = (_HEAD, LAST_SUMMARY, _LAST_COMPACTION)
 
 
 class Pins(NamedTuple):
-    """`has_every_question` is false if the open turn may have more of them than were asked for."""
+    """Entries that a window may keep."""
 
     entries: Placed
     has_every_question: bool
+    """False if the open turn may have more questions than were read."""
 
 
 def _question_spans(limit: int, stop: int = UNBOUNDED) -> list[Span]:
@@ -99,18 +100,18 @@ def _open_turn(tail: Tail, most_questions: int) -> Pins:
     if not newest:
         return Pins({}, has_every_question=True)
     answer = _last_answer_before(tail, max(newest))
-    start = max(answer, default=-1) + 1
-    # If fewer are in the turn than we asked for, those are all of them.
-    for asked in (_FEW, most_questions):
+    turn_start = max(answer, default=-1) + 1
+    for asked in (_FEW, most_questions):  # The first try costs no read: we have those.
         newest = _newest_questions(tail, asked)
-        questions = {seq: entry for seq, entry in newest.items() if seq >= start}
-        if len(questions) < asked:
+        questions = {seq: entry for seq, entry in newest.items() if seq >= turn_start}
+        if len(questions) < asked:  # So the turn has no others.
             return Pins(answer | questions, has_every_question=True)
-    return Pins(answer | _first_question_from(tail, start) | questions, has_every_question=False)
+    first = _first_question_from(tail, turn_start)
+    return Pins(answer | first | questions, has_every_question=False)
 
 
 def _last_answer_before(tail: Tail, stop: int) -> Placed:
-    """The last two answers have been read already, and it is nearly always one of them."""
+    """Return that answer, or nothing. It is nearly always one of the two that were read ahead."""
     answers = tail.newest(_LAST_ANSWERS)
     for seq in reversed(answers):
         if seq < stop:

@@ -126,7 +126,7 @@ def last_to_cover(tail: Tail, keep_last: int, most_chars: int = UNBOUNDED) -> Ma
             if next_kind in REPLIES:
                 cuts.append(mark)
             if cuts and chars_passed > most_chars:
-                return _cut_in_the_turn(cuts, 1)
+                return _cut_in_the_turn(cuts, _KEPT_REPLIES)
             if len(cuts) > max(_REPLIES_IN_A_LONG_TURN, keep_last):
                 return _cut_in_the_turn(cuts, keep_last)
         next_kind = entry.kind

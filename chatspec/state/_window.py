@@ -82,7 +82,7 @@ def window_of(
     *,
     continued: bool = False,
 ) -> Window:
-    """Return the window of a thread."""
+    """Return a thread's window. If `continued`, it may open with results of calls on a server."""
     return steadily(partial(_window, tail, settled, budget, instructions, continued))
 
 
@@ -100,7 +100,7 @@ def _window(
         lead = [*instructions, *Settings.parse(tail).system_messages()]
         if lead:
             lead = review(lead).messages
-        stretch = _Stretch(tail, start, most_questions=count)
+        stretch = _Stretch(tail, start, most_questions=count)  # So both double on a second try.
         found = stretch.fitted(lead, stretch.repaired(settled, running, continued), budget)
         is_long_enough = found.is_cut or stretch.is_whole
         # If a question that we read did not fit, those that we did not read would not be tried.
@@ -135,8 +135,9 @@ class _Stretch:
     def __init__(self, tail: Tail, start: int, most_questions: int) -> None:
         self._tail = tail
         self._summary = newest_summary(tail)
+        # Where the summary ends. It is 0 if there is none, and also if it ends before `start`.
         covered = 0 if self._summary is None else self._summary.end_from(tail, start)
-        # Then the head is part of the stretch, and nothing is pinned.
+        # A stretch that starts the thread has the head inside it, and needs no pins.
         self._starts_the_thread = start == 0 and covered == 0
         self._head = [] if self._starts_the_thread else pins.leading_system(tail)
 
@@ -181,14 +182,17 @@ class _Stretch:
     def _excerpt(
         self, entries: list[Entry], lead_size: int, summary_size: int, budget: Budget
     ) -> Excerpt:
-        """Tell `fit` what the log knows. `entries` has the entry of each repaired message."""
+        """Tell `fit` what the log knows, by indexes in the list at the top of this module.
+
+        `entries` has the entry of each message in that list, but for the lead and the summary.
+        """
         head_end = lead_size + len(self._head)
         earlier_size = 0
         if self._earlier:  # Repair may have added or dropped some.
             earlier_ids = {entry.id for entry in self._earlier}
             earlier_size = sum(entry.id in earlier_ids for entry in entries)
-        # The head is indexed as if the summary came before it. No matter: its positions are all
-        # 0, like the summary's, and none of it is mid-turn.
+        # This offset is right for all after the summary. It is one too many for a head before a
+        # summary, which does no harm: both have position 0, and neither is mid-turn.
         unstored = lead_size + summary_size
         indexed = enumerate(entries, unstored)
         return Excerpt(
@@ -200,7 +204,10 @@ class _Stretch:
         )
 
     def _positions(self, entries: list[Entry]) -> list[int]:
-        """Count as `trim_messages` would on the whole thread, from after its head. A pin gets 0."""
+        """Number the messages as in the whole thread, from after its head. A pin gets 0.
+
+        `fit` cuts in steps, at these numbers, so they must not depend on how much was read.
+        """
         ids = [entry.id for entry in self._entries if entry.message is not None]
         head = pins.leading_system(self._tail) if self._starts_the_thread else self._head
         first = self._tail.length - len(ids) - len(head)

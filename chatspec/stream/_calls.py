@@ -42,7 +42,7 @@ class _Label(NamedTuple):
     """What a fragment says of its call. An id or name that it leaves out is empty."""
 
     at: int | None
-    """Its `index`, which is a name that a tuple has taken."""
+    """The fragment's `index`. A field of that name would hide `tuple.index`."""
     id: str
     name: str
 

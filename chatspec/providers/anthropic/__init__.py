@@ -34,6 +34,7 @@ def _read_request(body: Json) -> Mapping[str, object]:
 
 
 def _binding_of(sent: Json) -> Binding:
+    """Return a request's digests. It is a body, or the keyword arguments of `to_request`."""
     body = sent if _is_body(sent) else _body_of(sent)
     prefix = SentPrefix(body.get("system") or ()).digest(body["messages"])
     return {"sent": prefix, "tools": tools_digest(body.get("tools") or ())}

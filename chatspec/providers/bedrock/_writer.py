@@ -1,7 +1,7 @@
 """Chat data to a Converse request.
 
 What is written must suit every model family: no blank text and no empty content, some text beside
-a document, and no two documents of one name.
+a document, and no two documents of one name. A cache mark is a block of its own here, a *point*.
 """
 
 from __future__ import annotations

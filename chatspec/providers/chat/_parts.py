@@ -28,7 +28,7 @@ def write_part(server: Server, role: Role, part: ChatPart) -> ChatPart | None:
 
 
 def _for_any_server(part: ChatPart, server: Server) -> ChatPart | None:
-    """What the user wrote goes as it is. A file that a reader made may be one that Chat refuses."""
+    """A part goes as it is, but for a file from another API, which Chat may not take."""
     is_foreign_file = part["type"] == "file" and data_of(part)
     if is_foreign_file:
         return _restated(part, server, part)
@@ -44,17 +44,18 @@ def _restated(part: ChatPart, server: Server, beside: Mapping[str, object]) -> C
 
 
 def _type_and_value(part: ChatPart, server: Server) -> Json | None:
-    kind = part["type"]
+    kind, media = part["type"], media_in(part)
     is_taken = kind == "text" or kind in server.parts
-    media = media_in(part)
-    is_document_url = media is not None and kind == "document_url"  # Mistral's form of a file.
-    if media is not None and (kind == "file" or (is_document_url and not is_taken)):
+    as_it_is = {"type": kind, kind: part.get(kind)} if is_taken else None
+    if media is None:
+        return as_it_is
+    if kind == "file":
         return _file(part, media, server)
-    if not is_taken:
-        return None
-    if media is not None and not is_document_url and not server.flat_media:
+    if kind == "document_url":  # Mistral's form of a file.
+        return as_it_is or _file(part, media, server)
+    if is_taken and not server.flat_media:
         return _nested(part, media)
-    return {"type": kind, kind: part.get(kind)}
+    return as_it_is
 
 
 def _nested(part: ChatPart, media: Media) -> Json | None:

@@ -132,7 +132,7 @@ def _messages(body: Json) -> list[ChatMessage]:
             content = _as_content(content)
             if content.get("role") != "model":
                 thread.add(*_user_messages(content["parts"], last_calls))
-            elif content["parts"] == [_EMPTY_PART]:  # Skipped as usual, it would leave no turn.
+            elif content["parts"] == [_EMPTY_PART]:  # `_read_parts` would skip it, and so the turn.
                 thread.reply().block(content["parts"][0])
             else:
                 reply = thread.reply()

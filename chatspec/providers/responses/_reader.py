@@ -2,6 +2,11 @@
 
 The API has a flat list of items where Chat has messages. Each run of the model's items becomes one
 assistant message, and each output of a call that the client ran becomes a tool message.
+
+- A *plain* call is a function's or a custom tool's. The API's own kinds of call, such as a shell's,
+  are run by the server or else by the *client*, which is our user. `_client_calls` reads the last.
+- A call is *held* if it is in an earlier turn that only the server has.
+- *Commentary* is what the model says on the way to its final answer.
 """
 
 from __future__ import annotations
@@ -145,7 +150,7 @@ def is_commentary(item: Mapping[str, object]) -> bool:
 
 
 def ends_commentary(item: Json, last_message: Mapping[str, object]) -> bool:
-    """Tell the server's own use of a tool, after words that do not claim to be the answer."""
+    """Tell a tool that the server runs. It makes commentary of a message that gave no `phase`."""
     kind = _kind_of(item)
     if last_message.get("phase") or kind in CALL_KINDS or client.is_for_the_client(item):
         return False
@@ -186,7 +191,7 @@ class _InputReader:
             return attach(said, _PROVIDER, {"is_item": True})
         extra = other_keys(item, "call_id", "output")
         if item["type"] == "function_call_output" and call_id not in self._client_calls:
-            del extra["type"]  # The writer would choose that type anyway.
+            del extra["type"]  # Only as the answer to a client's kind of call is it worth storing.
         return attach(tool_message(call_id, _content(item["output"])), _PROVIDER, {"extra": extra})
 
     def _answered_type(self, item: Json, call_id: str) -> str | None:
@@ -197,7 +202,7 @@ class _InputReader:
             return self._client_calls[call_id]
         if call_id in self._server_calls:
             return None
-        # Only the server has the call. Its output shows as well as it would who was to run it.
+        # The call is held, so we make it up from its output, whose keys also say who ran it.
         call_type = client.call_type_of(item["type"])
         held_call = {**item, "type": call_type, "id": call_id}
         return call_type if client.is_for_the_client(held_call) else None
@@ -230,7 +235,8 @@ def _part(given: Json) -> ChatPart:
     if given.get("prompt_cache_breakpoint") is not None:
         part["prompt_cache_breakpoint"] = given["prompt_cache_breakpoint"]
     extra = other_keys(given, "type", "prompt_cache_breakpoint", *taken)
-    is_file_link = bool(given.get("file_url"))  # Chat's writer checks it if it shows its origin.
+    # Chat may not take a link to a file, and its writer checks only files that have provider data.
+    is_file_link = bool(given.get("file_url"))
     return attach(part, _PROVIDER, {"extra": extra, "own": is_file_link})
 
 

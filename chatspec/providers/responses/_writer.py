@@ -7,6 +7,8 @@ A reply becomes a run of items, and the outputs of its calls follow. The API che
 - A call needs its output. A client's own kind of call needs its own kind of output, so if the
   result does not fit that, the two are restated as a plain function's. A tool search alone
   takes a plain output too.
+
+`_reader` says what *plain*, *client* and *held* mean.
 """
 
 from __future__ import annotations
