@@ -1,7 +1,17 @@
 """The Pydantic models that cannot be left to read their own JSON, and how we read them instead.
 
-Such a model is "opened": we validate its fields like a function's arguments, and then hand them to
-`model_validate`. Its own validators and factories must still run exactly once.
+A model *misreads* JSON if it, or a model in it, has one of these:
+
+    kind: Literal[Color.RED]                    Its schema asks for "red", which it refuses.
+    x: int = Field(validation_alias=AliasPath("a", 0))   Its schema cannot show where `x` is read.
+    class Hero(SQLModel, table=True)            It validates nothing.
+    left: Add | Mul, in both of those           Its time doubles with each level: see `_unions`.
+
+Such a model is *opened*: we validate its fields like a function's arguments, and then hand them to
+`model_validate`, which validates them again. Its *own rules* (validators, config and choices of
+aliases) and its factories must still run exactly once, so they are left out of our pass.
+
+We learn all this from the model's core schema, whose nodes `_core_schemas` shows.
 """
 
 from __future__ import annotations
@@ -14,9 +24,10 @@ from pydantic import PydanticUserError, TypeAdapter
 
 from chatspec._core.json_data import Json
 from chatspec.schema._class_docs import class_doc
+from chatspec.schema._core_schemas import members_of, nodes_in, references_in
 from chatspec.schema._scope import Scope
 from chatspec.schema._signature import Parameter, Signature
-from chatspec.schema._unions import members_of, most_rivals, nodes_in
+from chatspec.schema._unions import most_rivals
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -55,7 +66,7 @@ def _opened_hint(model: type[BaseModel], info: FieldInfo) -> object:
     """Return a field's annotation without the validators and factory that its model will run."""
     import pydantic
 
-    field = copy(info)
+    field = copy(info)  # For its description, alias and default.
     field.metadata, field.default_factory = [], None
     metadata = [item for item in info.metadata if not hasattr(item, "func")]  # As validators have.
     if _must_be_left_to(model, info):
@@ -66,7 +77,8 @@ def _opened_hint(model: type[BaseModel], info: FieldInfo) -> object:
 
 def _must_be_left_to(model: type[BaseModel], field: FieldInfo) -> bool:
     """Tell a field that only its model may validate, since twice would not be the same as once."""
-    hint: Any = Annotated[(field.annotation, *field.metadata, None)]  # It needs two members.
+    # The None means nothing: `Annotated` refuses a type with no metadata.
+    hint: Any = Annotated[(field.annotation, *field.metadata, None)]
     try:
         schema: object = TypeAdapter(hint).core_schema
     except PydanticUserError:  # It holds a plain class, which only we can build.
@@ -75,7 +87,7 @@ def _must_be_left_to(model: type[BaseModel], field: FieldInfo) -> bool:
         return False
     if schema["type"] == "literal":  # It may be the tag by which we choose a union's member.
         return False
-    return _has_own_rules([schema, model.__pydantic_core_schema__])
+    return _has_own_rules(schema) or _has_own_rules(model.__pydantic_core_schema__)
 
 
 def _misreads(schema: Json) -> bool:
@@ -95,8 +107,9 @@ def _is_own_rule(node: Json) -> bool:
     if kind == "model":
         has_config = any(key != "title" for key in node.get("config", ()))
         return has_config and not _is_table(node)
-    if kind == "model-field":
+    if kind == "model-field":  # A plain alias is a string.
         return type(node.get("validation_alias")) is list
+    # A "json" node parses a field's text, which can be done only once.
     return type(kind) is str and kind.startswith(("function-", "json"))
 
 
@@ -114,7 +127,7 @@ def _belies_its_schema(node: Json) -> bool:
         alias = node.get("validation_alias")
         if type(alias) is not list:
             return False
-        is_choice_of_paths = type(alias[0]) is list
+        is_choice_of_paths = type(alias[0]) is list  # As in [["a", 0], ["b"]], and not ["a", 0].
         paths = alias if is_choice_of_paths else [alias]
         return all(len(path) > 1 for path in paths)
     return kind == "model" and _is_table(node)
@@ -123,7 +136,7 @@ def _belies_its_schema(node: Json) -> bool:
 def _branches_without_end(schema: Json) -> bool:
     """Tell whether a definition has a union of classes, by which it can reach itself."""
     definitions = schema.get("definitions", ())
-    references = {one["ref"]: _references_in(one) for one in definitions}
+    references = {one["ref"]: references_in(one) for one in definitions}
     for own in definitions:
         for node in nodes_in(own):
             recursive = [one for one in members_of(node) if own["ref"] in _reach(one, references)]
@@ -132,13 +145,9 @@ def _branches_without_end(schema: Json) -> bool:
     return False
 
 
-def _references_in(schema: object) -> set[str]:
-    return {one["schema_ref"] for one in nodes_in(schema) if one.get("type") == "definition-ref"}
-
-
 def _reach(schema: object, references: dict[str, set[str]]) -> set[str]:
     """Return the definitions that a schema leads to, at any distance."""
-    found = _references_in(schema)
+    found = references_in(schema)
     waiting = list(found)
     while waiting:
         new = references.get(waiting.pop(), set()) - found

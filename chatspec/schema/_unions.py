@@ -1,25 +1,34 @@
 """Keep the validation of nested unions from taking time that doubles with each level.
 
-Pydantic tries each member in full. So where members are classes that hold more classes, we pick the
-member by its `Literal` tag. With no tag, we count the tries first, and refuse too many.
+Pydantic tries each member of a union in full. Given these records, it validates `left` once as an
+`Add` and once as a `Mul`, and so a value n levels down 2**n times:
 
-The schemas here are Pydantic's core schemas, and not JSON Schemas.
+    class Add:  op: Literal["+"];  left: Add | Mul | int
+    class Mul:  op: Literal["*"];  left: Add | Mul | int
+
+Such a union is a *fork*, and the members that are tried on one value are *rivals*. A *tag* is a key
+such as `op`, whose `Literal`s tell them apart. There are two steps:
+
+1. Once, `tag_unions` makes each fork that has a tag go straight to the member that it names.
+2. For each value, `is_too_branchy` counts the tries that remain where there is no tag to go by.
+
+`_core_schemas` shows the nodes that are read here.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from pydantic_core import core_schema
 
 from chatspec._core.json_data import Json
+from chatspec.schema._core_schemas import members_of, nodes_in, references_in
 
 MOST_TRIES = 5000  # Of any one value: twelve levels of two members that share a key.
 _UNTAGGED = "(no tag)"
 _NEVER_OBJECTS = ("str", "int", "float", "bool", "none", "literal", "enum", "list")
-_NOT_SCHEMAS = ("metadata", "default", "expected", "members", "serialization")
 
 
 class Fork(NamedTuple):
@@ -32,7 +41,7 @@ class Fork(NamedTuple):
 
 
 class _Field(NamedTuple):
-    """What matters here about a field of a plain class."""
+    """What matters here about a field of a record."""
 
     holds_class: bool
     tags: list[object]
@@ -42,32 +51,10 @@ class _Field(NamedTuple):
 
 
 class _Member(NamedTuple):
-    """One member of a union. Only a plain class has `fields`, by their keys."""
+    """One member of a union. Only a record has `fields`, by their keys."""
 
     schema: Json
     fields: dict[str, _Field]
-
-
-def nodes_in(schema: object) -> Iterator[Json]:
-    """Yield every dict in a core schema, without following references."""
-    waiting = [schema]
-    while waiting:
-        node = waiting.pop()
-        if type(node) is dict:
-            yield node
-            is_schema = type(node.get("type")) is str  # Or else it maps names to fields.
-            for key, value in node.items():
-                if not is_schema or key not in _NOT_SCHEMAS:
-                    waiting.append(value)
-        elif type(node) is list or type(node) is tuple:
-            waiting += node
-
-
-def members_of(node: Json) -> list[Json]:
-    """Return a union's members without their labels, and none for any other node."""
-    if node.get("type") != "union":
-        return []
-    return [one[0] if type(one) is tuple else one for one in node["choices"]]
 
 
 def most_rivals(members: list[Json]) -> int:
@@ -100,7 +87,7 @@ def tag_unions(root: object, definitions: Sequence[Any]) -> list[Fork]:
 
 
 def _fields_of(schema: Json) -> dict[str, _Field]:
-    if schema["type"] != "typed-dict":
+    if schema["type"] != "typed-dict":  # It is a recursive alias, and not a record.
         return {}
     fields = {}
     for field in schema["fields"].values():
@@ -108,20 +95,18 @@ def _fields_of(schema: Json) -> dict[str, _Field]:
         if inner.get("type") == "function-after":  # As around a `Literal` of enum members.
             inner = inner["schema"]
         tags = list(inner["expected"]) if inner.get("type") == "literal" else []
-        fields[field["validation_alias"]] = _Field(_holds_class(field), tags, _rival_holders(field))
+        json_key = field["validation_alias"]
+        holds_class = bool(references_in(field))
+        fields[json_key] = _Field(holds_class, tags, _rival_containers(field))
     return fields
 
 
-def _holds_class(schema: object) -> bool:
-    return any(node.get("type") == "definition-ref" for node in nodes_in(schema))
-
-
-def _rival_holders(field: object) -> int:
+def _rival_containers(field: object) -> int:
     """Count the members of a union like `list[A] | list[B]`, between which no tag can choose."""
     most = 1
     for node in nodes_in(field):
         containers = [one for one in members_of(node) if one["type"] in ("list", "dict")]
-        most = max(most, most_rivals(list(filter(_holds_class, containers))))
+        most = max(most, most_rivals([one for one in containers if references_in(one)]))
     return most
 
 
@@ -173,6 +158,7 @@ def is_too_branchy(value: object, forks: list[Fork], tries: int = 1) -> bool:
         return any(is_too_branchy(item, forks, tries) for item in value)
     if not isinstance(value, dict):
         return False
+    # A tag that is spelt like `_UNTAGGED` also has every member tried.
     untagged = [fork for fork in forks if value.get(fork.tag, _UNTAGGED) == _UNTAGGED]
     for key, item in value.items():
         branches = max((fork.tries.get(key, 1) for fork in untagged), default=1)

@@ -17,8 +17,9 @@ from pydantic_core import ValidationError, from_json, to_json
 
 from chatspec._core.json_data import MAX_DEPTH, Json, copy_json, describe
 from chatspec.errors import MessageError
+from chatspec.schema._core_schemas import nodes_in
 from chatspec.schema._nulls import defaulted_keys, drop_nulls
-from chatspec.schema._unions import Fork, is_too_branchy, nodes_in
+from chatspec.schema._unions import Fork, is_too_branchy
 
 _MOST_ERRORS = 8
 _IS_NULL = r'"\s*:\s*null'
@@ -44,9 +45,11 @@ class Validator:
         has_classes = is_model or "$defs" in schema
 
         # A model ignores unknown keys by default, so a misspelt field would get its default.
-        # Forbidding them is all or nothing, and does not reach into a model's own `__init__`.
+        # Pydantic can forbid them, but only in every class at once, and not inside a model's own
+        # `__init__`. Where that will not do, we check the keys ourselves.
         allows_extras = any("properties" in one and is_open(one) for one in self._objects)
-        self._checks_keys = allows_extras or any(one.get("custom_init") is True for one in nodes)
+        has_own_init = any(one.get("custom_init") is True for one in nodes)
+        self._checks_keys = allows_extras or has_own_init
         self._extra: Literal["forbid"] | None = None
         if has_classes and not self._checks_keys:
             self._extra = "forbid"
@@ -57,7 +60,7 @@ class Validator:
         data: str | bytes = text
         may_ask_for_default = "null" in text and self._may_ask_for_default(text)
         if may_ask_for_default or self._checks_keys or "NaN" in text or "Infinity" in text:
-            data = to_json(self._without_nulls(parse_arguments(text)))
+            data = to_json(self._screened(parse_arguments(text)))
         if self._forks and is_too_branchy(parse_arguments(text), self._forks):
             raise InvalidJSON("nested too deeply for a union with no tag. Use fewer levels.")
         try:
@@ -87,7 +90,8 @@ class Validator:
         # A key with an escape in it could be any of them.
         return "\\" in text and re.search(_ESCAPED_KEY_IS_NULL, text) is not None
 
-    def _without_nulls(self, values: Json) -> Json:
+    def _screened(self, values: Json) -> Json:
+        """Drop the nulls that ask for a default, and refuse unknown keys if that is up to us."""
         is_flat = "$defs" not in self._schema
         if is_flat and not self._checks_keys:  # A fast lane: strict mode sends many nulls.
             for key in self._defaulted:
