@@ -35,7 +35,7 @@ class Asker:
     """Asks the model for one query or run, and adds what that costs to `usage`."""
 
     reply: ModelReply
-    """The newest that `deltas` has read."""
+    """The newest of a run. `deltas` sets it, and the loop does for a reply that came whole."""
 
     def __init__(self, setup: Setup, driver: Driver, usage: Usage) -> None:
         self._setup = setup

@@ -71,6 +71,8 @@ class Loop:
         self._setup = setup
         self._driver = driver
         self._retries_left = setup.format_retries
+        self._params = setup.params  # Those of the next turn.
+        self._wants_words = False  # The calls have had their one turn, under "follow_up".
         self._is_watched = True
         self._run: Run[Any] = Run(state=setup.state)
         if usage is not None:
@@ -142,31 +144,15 @@ class Loop:
         yield DoneEvent(self._setup.label, self._run)
 
     async def _turns(self) -> AsyncGenerator[Event, None]:
-        setup, session, asker = self._setup, self._session, self._asker
-        params = setup.params
-        wants_words = False  # The calls have had their one turn, under "follow_up".
-        if session.follows_calls():  # A resumed turn has had its first reply.
-            wants_words = setup.autonomy == "follow_up"
-            params = after_calls(params, wants_words=wants_words)
-
-        for _ in range(setup.max_turns):
-            window = await self._windows.take_compacted(params)
+        if self._session.follows_a_pause():  # The reply that made those calls was a turn too.
+            self._prepare_next_turn(made_calls=True)
+        for _ in range(self._setup.max_turns):
             reply_id = new_id()
-            if self._is_watched:
-                yield ModelStartEvent(setup.label, reply_id, session.has_unanswered_question())
-            response = await asker.ask(window.messages, params, setup.format)
-            if isinstance(response, Streaming) or params.get("stream"):
-                async with aclosing(self._deltas(reply_id, response)) as events:
-                    async for event in events:
-                        yield event
-                reply = asker.reply
-            else:
-                reply = await asker.received(response, self._driver)
-
-            allows_calls = params.get("tool_choice") != "none"
-            outcome = outcome_of(
-                reply, asker.hidden, wants_words=wants_words, allows_calls=allows_calls
-            )
+            async with aclosing(self._ask(reply_id)) as events:
+                async for event in events:
+                    yield event
+            reply = self._asker.reply
+            outcome = self._outcome_of(reply)
             answer = self._answer_in(reply, outcome)
             withheld = await self._store(reply_id, reply, outcome, answer.correction)
             for event in self._announce(reply_id, reply, answer.view, withheld):
@@ -182,13 +168,16 @@ class Loop:
                 async for event in events:
                     yield event
             made_calls = bool(reply.message.get("tool_calls"))
-            if self._run.pending or (made_calls and setup.autonomy == "none"):
-                session.require_turn()
+            if self._run.pending or (made_calls and self._setup.autonomy == "none"):
+                self._session.require_turn()
                 return
-            if made_calls and setup.autonomy == "follow_up":
-                wants_words = True
-            params = after_calls(params, wants_words=wants_words)
-        raise TurnLimitError(f"There was no answer in {setup.max_turns} turns.", self._run)
+            self._prepare_next_turn(made_calls=made_calls)
+        raise TurnLimitError(f"There was no answer in {self._setup.max_turns} turns.", self._run)
+
+    def _prepare_next_turn(self, *, made_calls: bool) -> None:
+        if made_calls and self._setup.autonomy == "follow_up":
+            self._wants_words = True
+        self._params = after_calls(self._params, wants_words=self._wants_words)
 
     def _running_calls(self, *, is_resuming: bool = False) -> aclosing[AsyncGenerator[Event, None]]:
         events = self._caller.run_calls(
@@ -197,6 +186,20 @@ class Loop:
         return aclosing(events)
 
     # Replies
+
+    async def _ask(self, reply_id: str) -> AsyncGenerator[Event, None]:
+        """Send a window, and yield the events of the reply, which is then in `Asker.reply`."""
+        setup, asker, params = self._setup, self._asker, self._params
+        window = await self._windows.take_compacted(params)
+        if self._is_watched:
+            yield ModelStartEvent(setup.label, reply_id, self._session.has_unanswered_question())
+        response = await asker.ask(window.messages, params, setup.format)
+        if isinstance(response, Streaming) or params.get("stream"):
+            async with aclosing(self._deltas(reply_id, response)) as events:
+                async for event in events:
+                    yield event
+        else:
+            asker.reply = await asker.received(response, self._driver)
 
     async def _deltas(
         self, reply_id: str, response: Completion | Streaming
@@ -222,6 +225,12 @@ class Loop:
         reply = await self._asker.received(stopped_reply(text), self._driver)
         with suppress(ConflictError):  # The thread has moved on, and nobody is here to be told.
             await self._store(reply_id, reply, Outcome({}, goes_on=False), None)
+
+    def _outcome_of(self, reply: ModelReply) -> Outcome:
+        allows_calls = self._params.get("tool_choice") != "none"
+        return outcome_of(
+            reply, self._asker.hidden, wants_words=self._wants_words, allows_calls=allows_calls
+        )
 
     def _answer_in(self, reply: ModelReply, outcome: Outcome) -> _Answer:
         if not self._setup.format or outcome.goes_on:

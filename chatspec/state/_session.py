@@ -147,7 +147,7 @@ class Session:
                 result = Result(self._tail.message(entry), is_error, record_id=entry.id)
                 yield Answered(entry.call, call, result, meta.get("is_denied", False))
 
-    def follows_calls(self) -> bool:
+    def follows_a_pause(self) -> bool:
         """Tell whether the next reply comes after calls that waited."""
         return self._paused_reply() is not None
 
