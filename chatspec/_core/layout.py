@@ -2,7 +2,11 @@
 
 A provider's reply may interleave reasoning, text and calls. Chat has one `content` and one list of
 calls, so the order is stored beside them as a layout: a list of `Slot`s that point into the
-message. Users may edit the message afterwards, and the message always wins:
+message. A thought, "Let me see.", a call and "Done." are stored as:
+
+    [{"block": {...}}, {"text": 11}, {"call": "a"}, {"gap": 2}, {"text": 5}]
+
+`laid_out` turns that back into *pieces*. Users may have edited the message, and it always wins:
 
 - Every part and call of the message comes out once, and nothing else but the stored blocks.
 - Blocks stay where they are.
@@ -156,24 +160,33 @@ def _opener_of_last_message(layout: list[Slot]) -> Slot:
 
 
 def _place_calls(layout: list[Slot], calls: list[ChatCall]) -> dict[int, CallPiece]:
-    """Return the first calls of a message, each by the position in the layout that it fills."""
+    """Return the first calls of a message, each by the position in the layout that it fills.
+
+    Calls fill the places in the message's order. A slot has its call's native keys, such as a
+    signature, so it goes wherever that call does. With slots for the calls `a` and `b`:
+
+        calls now   in a's place        in b's place
+        b, a        b, with b's slot    a, with a's slot
+        x, b        x, with a's slot    b, with b's slot    (x is taken for a, under a new id)
+        b           nothing             b, with b's slot
+        x, a, b     x, with no slot     a, with a's slot    (b is left over)
+    """
     places = {position: slot for position, slot in enumerate(layout) if "call" in slot}
     slot_by_id = {slot["call"]: slot for slot in places.values()}
     ids_now = {call["id"] for call in calls}
-    ids_tell_calls_apart = len(slot_by_id) == len(places)
-    none_removed = len(places) == len(calls)
-    if not none_removed:
+    ids_repeat = len(slot_by_id) < len(places)
+    is_same_count = len(places) == len(calls)
+    if not is_same_count:
         places = {position: slot for position, slot in places.items() if slot["call"] in ids_now}
 
     placed = {}
     for (position, slot_here), call in zip(places.items(), calls, strict=False):
-        # A slot holds its call's native keys, so it follows the call to a new position.
-        if ids_tell_calls_apart and call["id"] in slot_by_id:
+        if ids_repeat:  # Only its position can say which call this is.
+            slot = slot_here if is_same_count else NO_SLOT
+        elif call["id"] in slot_by_id:
             slot = slot_by_id[call["id"]]
-        elif none_removed and not ids_tell_calls_apart:
+        elif slot_here["call"] not in ids_now:  # The call was given a new id.
             slot = slot_here
-        elif none_removed and slot_here["call"] not in ids_now:
-            slot = slot_here  # The call was given a new id.
         else:
             slot = NO_SLOT
         placed[position] = _new(CallPiece, ("call", call, slot))
