@@ -127,6 +127,8 @@ def _with_real_names(text: str, real_names: dict[str, str]) -> str:
 
 def _coerced(given: object, validated: object) -> object:
     """Validation reads `"true"` as True. Whoever judges a call must see True as well."""
+    if getattr(type(validated), "__pydantic_root_model__", False):
+        validated = _member(validated, "root")
     if isinstance(given, dict):
         return {key: _coerced(value, _member(validated, key)) for key, value in given.items()}
     if isinstance(given, list):
@@ -144,6 +146,11 @@ def _coerced(given: object, validated: object) -> object:
 
 
 def _member(holder: object, key: str) -> object:
+    """Return the validated value that was given under a JSON key."""
     if isinstance(holder, Mapping):
         return holder.get(key, _MISSING)
+    for name, field in getattr(type(holder), "__pydantic_fields__", {}).items():
+        alias = field.validation_alias
+        if key == alias or key in getattr(alias, "choices", ()):
+            return getattr(holder, name, _MISSING)
     return getattr(holder, key, _MISSING)

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, RootModel
 
 from chatspec import (
     CallInfo,
@@ -122,6 +122,19 @@ def test_the_arguments_shown_are_json_with_numbers_as_validation_read_them():
     given = {"text": "2.5", "level": "2", "lines": [{"count": "1"}], "rush": "true"}
     read = {"text": 2.5, "level": 2, "lines": [{"count": 1}], "rush": True}
     assert repr(Tool(f).call(same | given)) == repr(same | read)
+
+
+def test_the_arguments_shown_follow_a_models_aliases_and_root():
+    class Order(BaseModel):
+        is_rush: bool = Field(alias="rush")
+        count: int = Field(validation_alias=AliasChoices("n", "number"))
+        sizes: RootModel[list[int]]
+
+    def f(info: Injected[CallInfo], order: Order):
+        return info.arguments
+
+    shown = Tool(f).call({"order": {"rush": "true", "n": "2", "sizes": ["3"]}})
+    assert shown == {"order": {"rush": True, "n": 2, "sizes": [3]}}
 
 
 @pytest.mark.parametrize(
