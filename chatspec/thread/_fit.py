@@ -12,6 +12,8 @@ Providers cache by prefix, so the cut should move rarely, yet it may depend on n
 thread. Of the cuts that leave the window between half full and full, we take the one whose place in
 the thread is the roundest binary number. It stays the roundest until it no longer fits, or a
 rounder one comes into range. Old results are cleared up to a point that is chosen in the same way.
+
+If the cuts from 21 to 43 would do, we take 32. As the thread grows, it stays until it overflows.
 """
 
 from __future__ import annotations
@@ -129,10 +131,10 @@ class _Fitter:
         if len(group) == 1:
             return group
         if self._budget.keep_results is not None:
-            with_marks = self._with_old_results_cleared(group, self._budget.keep_results)
-            if with_marks != group:
+            with_cleared = self._with_old_results_cleared(group, self._budget.keep_results)
+            if with_cleared != group:
                 self._uncleared[start] = group
-                group = with_marks
+                group = with_cleared
         return within_share(group, self._budget)
 
     def _with_old_results_cleared(self, group: _Group, keep: int) -> _Group:
@@ -268,7 +270,10 @@ class _Fitter:
         self._taken |= restored
 
     def _most_to_restore(self, cleared_groups: int, is_cut: bool) -> int:
-        """Once turns are dropped, old results stay only until their batch is full."""
+        """Once turns are dropped, old results are cleared even if they fit.
+
+        Clearing one on each request would change the prefix each time, so a few are let pile up.
+        """
         if not is_cut:
             return cleared_groups
         if self._budget.is_exact:

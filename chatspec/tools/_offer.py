@@ -18,9 +18,9 @@ from chatspec.types import ToolParam
 class Offer:
     """One tool's definition, in Chat's wrapped form. Its dicts are shared: read only.
 
-    `original` has been through no dialect, so that each provider can derive its own strict schema.
-    `is_derived` says that `strict=True` asked us to, as against a definition that came marked as
-    strict, which is sent as it is. `for_chat` then has Chat's, and is otherwise the same object.
+    `original` has been through no dialect. With `is_derived`, the user asked for `strict=True`, so
+    each provider derives its own strict schema from it, and `for_chat` holds Chat's. Otherwise
+    `for_chat` is `original`, even if that came marked as strict.
     """
 
     def __init__(self, original: Json, *, is_derived: bool) -> None:

@@ -72,8 +72,10 @@ class RunOptions(NamedTuple):
 class Runnable:
     """Checks and runs the calls of one tool, under either driver. It never changes.
 
-    Without `needs_driver`, a call is only validation and a plain call of the function. A tool that
-    `blocks` is given a thread by the async driver. The blocking driver refuses `needs_event_loop`.
+    - `may_wait`: a call may have to wait for an approval, or for a result from outside.
+    - `needs_driver`: a call is more than validation and a plain call of the function.
+    - `blocks`: the async driver must give it a thread.
+    - `needs_event_loop`: the blocking driver must refuse it.
     """
 
     def __init__(

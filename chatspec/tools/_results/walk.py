@@ -1,4 +1,9 @@
-"""Any result as JSON data, one value at a time."""
+"""Any result as JSON data, one value at a time.
+
+A result may hold a client or a connection, whose secrets must not reach the model. So a plain
+object is opened only if its class is *declared*: it is the result itself, or its holder names the
+class in an annotation. What is not opened, or cannot be read, is a `placeholder` with its class.
+"""
 
 from __future__ import annotations
 
@@ -44,14 +49,14 @@ def to_data(result: object) -> object:
         return _Walk().data(result, frozenset((type(result),)))
     except GeneratorFailed as failed:
         error = failed.error
-    raise error
+    raise error  # Outside the handler, so that it is not chained to ours.
 
 
 class _Walk:
-    """`declared` is always the classes that the holder of the value at hand names in annotations.
+    """`declared` is always what the holder of the value at hand declares.
 
-    An object of any other class is not opened. The order of the tests in `_convert` matters, since
-    one value may pass several: a row is a sequence too, and a file is an iterator.
+    The order of the tests in `_convert` matters, since one value may pass several: a row is a
+    sequence too, and a file is an iterator.
     """
 
     def __init__(self) -> None:
