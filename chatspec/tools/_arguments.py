@@ -10,20 +10,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from enum import Enum
+from functools import cache
 from typing import Any, Protocol
 
-from pydantic_core import to_json
+from pydantic import TypeAdapter
+from pydantic_core import ValidationError, to_json
 
 from chatspec._core.json_data import Json, encode
 from chatspec.errors import ToolCallError
 from chatspec.schema import CallInfo
+from chatspec.schema._expected import Expected
 from chatspec.schema._slips import read_object, without_slips
 from chatspec.schema._validator import InvalidJSON, parse_arguments
 from chatspec.tools._definitions import portable_property
 
 _QUOTED_JSON = re.compile(r'"(?:\s|\\[nrt])*[\[{]')
 _MISSING = object()
+_JSON_TYPES: dict[type, str] = {str: "string", bool: "boolean", int: "integer", float: "number"}
 
 
 class Binder(Protocol):
@@ -91,7 +96,9 @@ class ArgumentReader:
 
     def shown(self, arguments: object, values: object) -> object:
         """Return valid arguments as data that agrees with their validated `values`."""
-        return _coerced(self.data(arguments), self._binder.by_json_key(values))
+        schema = self._schema or {}
+        validated = self._binder.by_json_key(values)
+        return _coerced(self.data(arguments), validated, Expected([schema], schema))
 
     def _invalid(self, error: InvalidJSON) -> ToolCallError:
         return ToolCallError(f"Invalid arguments for {self._name}: {error}")
@@ -125,16 +132,26 @@ def _with_real_names(text: str, real_names: dict[str, str]) -> str:
     return encode({real_names.get(name, name): value for name, value in given.items()}).decode()
 
 
-def _coerced(given: object, validated: object) -> object:
+def _coerced(given: object, validated: object, expected: Expected) -> object:
     """Validation reads `"true"` as True. Whoever judges a call must see True as well."""
     if getattr(type(validated), "__pydantic_root_model__", False):
         validated = _member(validated, "root")
     if isinstance(given, dict):
-        return {key: _coerced(value, _member(validated, key)) for key, value in given.items()}
+        objects = expected.narrowed_to("object")
+        return {
+            key: _coerced(value, _member(validated, key), objects.at_key(key))
+            for key, value in given.items()
+        }
     if isinstance(given, list):
-        if isinstance(validated, (list, tuple)) and len(validated) == len(given):
-            return list(map(_coerced, given, validated))
-        return given
+        arrays = expected.narrowed_to("array")
+        if not isinstance(validated, (list, tuple)) or len(validated) != len(given):
+            validated = [_MISSING] * len(given)
+        return [
+            _coerced(item, validated[index], arrays.at_index(index))
+            for index, item in enumerate(given)
+        ]
+    if validated is _MISSING:  # A set has no places, and a class may keep a value by any name.
+        return _as_expected(given, expected)
     if isinstance(validated, Enum):
         validated = validated.value
     if given is None or type(validated) not in (bool, int, float):
@@ -143,6 +160,25 @@ def _coerced(given: object, validated: object) -> object:
     if type(validated) is type(given) or is_only_widened:
         return given
     return validated
+
+
+def _as_expected(given: object, expected: Expected) -> object:
+    """Read a scalar that is not of the schema's type as validation would have."""
+    kind = _JSON_TYPES.get(type(given))
+    if kind is None or expected.narrowed_to(kind).branches:
+        return given
+    if kind == "integer" and expected.narrowed_to("number").branches:
+        return given
+    for python_type in (int, float, bool):
+        if expected.narrowed_to(_JSON_TYPES[python_type]).branches:
+            with suppress(ValidationError):
+                return _lax_reader(python_type).validate_python(given)
+    return given
+
+
+@cache
+def _lax_reader(python_type: type) -> TypeAdapter[object]:
+    return TypeAdapter(python_type)
 
 
 def _member(holder: object, key: str) -> object:

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import json
 import threading
 from dataclasses import dataclass
 from enum import IntEnum
@@ -326,7 +327,7 @@ def test_broken_json_is_the_models_mistake_for_a_tool_with_a_renamed_parameter()
         Tool.from_definition({"name": "f", "parameters": schema}, dict).call('{"filter')
 
 
-def test_a_list_that_validation_reordered_or_shortened_is_shown_as_it_was_given():
+def test_a_list_that_validation_reordered_or_shortened_keeps_the_given_order():
     def f(
         tags: set[int],
         first: Annotated[list[int], AfterValidator(lambda items: items[:1])],
@@ -335,7 +336,7 @@ def test_a_list_that_validation_reordered_or_shortened_is_shown_as_it_was_given(
         return info.arguments
 
     given = {"tags": ["2", "1"], "first": [1, 2]}
-    assert Tool(f).call(given) == given
+    assert Tool(f).call(given) == {"tags": [2, 1], "first": [1, 2]}
 
 
 def test_an_unknown_key_with_a_space_is_quoted_whole():
@@ -345,3 +346,27 @@ def test_an_unknown_key_with_a_space_is_quoted_whole():
 
     with pytest.raises(ToolCallError, match=r"Order: \['two words'\]: unknown argument"):
         Tool(Order).call({"two words": 1})
+
+
+def test_an_approval_sees_what_validation_read_wherever_a_value_is_kept():
+    @dataclass
+    class Aliased:
+        force: Annotated[bool, Field(alias="isForced")]
+
+    class Private:
+        def __init__(self, amount: float, note: str, urgent: bool):
+            self._kept = amount, note, urgent
+
+    def send(first: Aliased, second: Private, accounts: set[int]): ...
+
+    seen = []
+    tool = Tool(send, approval=lambda arguments, context: seen.append(arguments))
+    second = {"amount": "1e6", "note": "5", "urgent": 1}
+    tool.call({"first": {"isForced": "true"}, "second": second, "accounts": ["7", 8]})
+    assert json.dumps(seen[0]) == json.dumps(
+        {
+            "first": {"isForced": True},
+            "second": {"amount": 1e6, "note": "5", "urgent": True},
+            "accounts": [7, 8],
+        }
+    )
