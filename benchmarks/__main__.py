@@ -1,4 +1,4 @@
-"""Print the headline ratios and the bill. Name groups, or pass --all, for every row."""
+"""Print the headlines, the bill and the waits. Name groups, or pass --all, for every row."""
 
 import argparse
 import logging
@@ -27,7 +27,7 @@ GROUPS = (
     "agent",
     "bill",
 )
-WITHOUT_HEADLINES = ("waits", "bill")
+UNTIMED = ("bill", "waits")  # They have tables of their own.
 PEERS = "pydantic openai anthropic langchain-core pydantic-ai-slim openai-agents litellm"
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -82,15 +82,16 @@ def print_headlines(write):
 
     emit(f"\n### Headlines\n\n{report.head(report.BRIEF)}")
     for group in GROUPS:
-        if group in WITHOUT_HEADLINES:
+        if group in UNTIMED:
             continue
         for job in jobs_of(group):
             if isinstance(job, harness.Job) and job.headline:
                 results.append(harness.measure(job))
                 emit(report.row(results[-1], report.BRIEF))
-    emit("\n### Bill")
-    for note in jobs_of("bill"):
-        emit(f"\n{note}")
+    for group in UNTIMED:
+        emit(f"\n### {group.capitalize()}")
+        for note in jobs_of(group):
+            emit(f"\n{note}")
     if write:
         report.write_page(DOCS / "performance.md", "\n".join([machine(), *lines]))
         report.draw(results, DOCS / "ratios.svg")

@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 from agents import SQLiteSession
+from pydantic_core import from_json
 
 import chatspec
 from benchmarks import data
@@ -68,14 +69,14 @@ def read_jobs(folder, loop, size):
         bare.executemany("INSERT INTO t VALUES (?)", [(json.dumps(one),) for one in messages])
 
     def floor():
-        return [json.loads(body) for (body,) in bare.execute("SELECT body FROM t")]
+        return [from_json(body) for (body,) in bare.execute("SELECT body FROM t")]
 
     with state, closing(session), closing(bare):
         yield Job(
             f"Read a stored thread of {size:,} messages ({PEER_HOPS}, and validates nothing)",
             lambda: state.messages,
             {PEER: lambda: loop.run_until_complete(session.get_items())},
-            ("select and json.loads", floor),
+            ("select and parse", floor),
             items=size,
             headline=size == 1000,
         )

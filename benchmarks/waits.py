@@ -1,6 +1,7 @@
 """What a store makes a server wait for: round trips, a stalled event loop and bytes read."""
 
 import asyncio
+import gc
 import os
 import sqlite3
 import tempfile
@@ -83,11 +84,13 @@ def lag_rows(path):
         return [agent_with(1).arun("Hi", state=state) for state in states]
 
     asyncio.run(worst_lag(runs(1)))
+    gc.freeze()  # Or a collection would stall the loop over the heap that the peers' imports leave.
     yield "Worst event-loop lag, 200 `arun`s on SQLite", asyncio.run(worst_lag(runs(200))), "50 ms"
     other = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     other.execute("BEGIN IMMEDIATE")
     threading.Timer(2, other.close).start()
     yield "... behind a lock that is held for 2 s", asyncio.run(worst_lag(runs(200))), "50 ms"
+    gc.unfreeze()
     store.close()
 
 
