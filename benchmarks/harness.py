@@ -57,7 +57,7 @@ def peak_bytes(call, fresh):
     return peak
 
 
-def measure(job, rounds=15):
+def measure(job, rounds=59):
     calls = {"ours": job.ours, **job.peers, **({"floor": job.floor[1]} if job.floor else {})}
     # The peers' imports leave a large heap, which would be charged to whoever set off a collection.
     gc.collect()
@@ -65,7 +65,7 @@ def measure(job, rounds=15):
     for call in calls.values():  # A first call may import modules or fill caches.
         seconds(call, job.fresh, 1)
     best = {name: seconds(call, job.fresh, 1) for name, call in calls.items()}
-    numbers = {name: max(1, min(int(0.03 / once), 2000)) for name, once in best.items()}
+    numbers = {name: max(1, min(int(0.015 / once), 2000)) for name, once in best.items()}
     # Every contender gets as many rounds, since the best of more would be better.
     rounds = max(1, min(rounds, int(SECONDS_FOR_A_JOB / sum(best.values()))))
     for _ in range(rounds):
