@@ -31,6 +31,7 @@ _HEADING = re.compile(
     re.IGNORECASE,
 )
 _START_OF_PARAMETERS = re.compile(r"^ *(:param |Args:$)", re.MULTILINE)
+_PARAGRAPH_AT_THE_MARGIN = re.compile(r"\n\n[^\s:].*(\n[^:\n].*)*")
 _WORDS_OF_MARKUP = frozenset(("type", "rtype", "optional", "default"))
 _WORD = re.compile(r"\w+")
 _NAMES = re.compile(r"(- )?[\\*`]*\w+`?(, *\**\w+)*")
@@ -62,8 +63,11 @@ def parse_docstring(docstring: str | None) -> Doc:
 
     from docstring_parser import DocstringParam, ParseError
 
+    text = whole
+    if style == "rest":  # A field would swallow the paragraph after it.
+        text = _PARAGRAPH_AT_THE_MARGIN.sub("", whole)
     try:
-        parsed = _parser(style)(_with_its_indents(whole))
+        parsed = _parser(style)(_with_its_indents(text))
     except (ParseError, IndexError):  # The second is for a field with no name.
         return Doc(whole, {}, is_unread=True)
     fields: dict[str, str] = {}

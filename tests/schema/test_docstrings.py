@@ -157,6 +157,13 @@ def test_returns_takes_no_later_remark_with_it(returns):
     assert with_doc(f"Brew.\n\n{returns}\n{remark}")[0] == f"Brew.\n\n{remark}"
 
 
+@pytest.mark.parametrize("last", ["", ":return: Tea.\n", ":return: Tea.\n:rtype: str\n"])
+def test_a_paragraph_after_rest_fields_is_description(last):
+    text = f"Brew.\n\nSlowly.\n:param cups: Many.\n{last}\nNever brew\ntwice."
+    description = "Brew.\n\nSlowly.\n\nNever brew\ntwice."
+    assert with_doc(text) == (description, {"beans": None, "cups": "Many."})
+
+
 def test_a_line_that_starts_with_a_role_stays_in_its_entry():
     text = "Brew.\n\n:param cups: A count, or a\n    :class:`Tray`.\n:raises ~a.Error: If empty."
     assert with_doc(text) == ("Brew.", {"beans": None, "cups": "A count, or a\n:class:`Tray`."})
