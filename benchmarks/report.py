@@ -61,11 +61,12 @@ def draw(results, path):
     from matplotlib import pyplot
 
     shown = sorted(results, key=lambda one: one.ratio)
-    figure, axes = pyplot.subplots(figsize=(11, 0.32 * len(shown) + 1), layout="constrained")
-    bars = axes.barh([one.job.name for one in shown], [one.ratio for one in shown], color="#3b6ea5")
+    figure, axes = pyplot.subplots(figsize=(10, 0.32 * len(shown) + 1), layout="constrained")
+    names = [one.job.name.partition(" (")[0] for one in shown]  # The table has the remarks.
+    bars = axes.barh(names, [one.ratio for one in shown], color="#3b6ea5")
     axes.bar_label(bars, [f" {times(one.ratio)} {one.fastest_peer}" for one in shown], fontsize=9)
     axes.axvline(1, color="#444", linewidth=1)
-    axes.set(xlim=(0, shown[-1].ratio * 1.25), xlabel="Times as fast as the fastest peer")
+    axes.set(xlim=(0, shown[-1].ratio * 1.3), xlabel="Times as fast as the peer")
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(y=0.02)
     figure.savefig(path, metadata={"Date": None})
