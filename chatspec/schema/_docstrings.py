@@ -31,11 +31,13 @@ _HEADING = re.compile(
     re.IGNORECASE,
 )
 _START_OF_PARAMETERS = re.compile(r"^ *(:param |Args:$)", re.MULTILINE)
-_PARAGRAPH_AT_THE_MARGIN = re.compile(r"\n\n[^\s:].*(\n[^:\n].*)*")
+_PROSE_UP_TO_A_FIELD = re.compile(r"\n\n[^\s:].*(\n(?!:).*)*")  # It starts at the margin.
 _WORDS_OF_MARKUP = frozenset(("type", "rtype", "optional", "default"))
 _WORD = re.compile(r"\w+")
-_NAMES = re.compile(r"(- )?[\\*`]*\w+`?(, *\**\w+)*")
-_MORE_THAN_A_TYPE = re.compile(r"""\b\d|[{'"]|\.$|\w+ (?!of |or )\w+ (?!of |or )\w""")
+_NAMES = re.compile(r"(- )?[\\*`]*\w+`?(, *\**\w+)*")  # As in `x`, *args or "- a, b".
+# A full stop, just two words, or three in a row that are not like "list of str".
+_PROSE = re.compile(r"\.$|^\w+ \w+$|\w+ (?!of |or )\w+ (?!of |or )\w")
+_RANGE_OR_CHOICES = re.compile(r"""\b\d|[{'"]""")
 
 
 class Doc(NamedTuple):
@@ -64,8 +66,8 @@ def parse_docstring(docstring: str | None) -> Doc:
     from docstring_parser import DocstringParam, ParseError
 
     text = whole
-    if style == "rest":  # A field would swallow the paragraph after it.
-        text = _PARAGRAPH_AT_THE_MARGIN.sub("", whole)
+    if style == "rest":  # A field would swallow the prose after it.
+        text = _PROSE_UP_TO_A_FIELD.sub("", whole)
     try:
         parsed = _parser(style)(_with_its_indents(text))
     except (ParseError, IndexError):  # The second is for a field with no name.
@@ -107,7 +109,7 @@ def _parser(style: str) -> Callable[[str], Docstring]:
 
 
 def _is_about_parameters(entry: DocstringParam) -> bool:
-    """Any words before a colon pass for a name there: a sentence, a label or a URL's scheme."""
+    """The parser takes all before a colon for a name, even a sentence, a label or `https`."""
     is_label = entry.arg_name.istitle() and len(entry.arg_name) > 1
     is_url = (entry.description or "").startswith("//")
     return _NAMES.fullmatch(entry.arg_name) is not None and not is_label and not is_url
@@ -121,14 +123,17 @@ def _is_for_python_callers(entry: DocstringMeta) -> bool:
         return False
     if isinstance(entry, (DocstringRaises, DocstringReturns)):
         # In NumPy's style, a remark after the last section passes for a type.
-        return not (entry.type_name or "").endswith(".")
+        kind = entry.type_name or ""
+        is_remark = kind.endswith(".") or (not entry.description and _PROSE.search(kind))
+        return not is_remark
     return isinstance(entry, DocstringExample) or entry.args in (["see_also"], ["references"])
 
 
 def _add_text(entry: DocstringParam, fields: dict[str, str]) -> None:
     lines = (entry.description or "").split("\n")
-    if entry.type_name and _MORE_THAN_A_TYPE.search(entry.type_name):  # A range, choices or prose.
-        lines.insert(0, entry.type_name)
+    kind = entry.type_name or ""
+    if _PROSE.search(kind) or _RANGE_OR_CHOICES.search(kind):  # A bare type is left to the schema.
+        lines.insert(0, kind)
     text = "\n".join(map(str.strip, lines)).strip()
     for name in _WORD.findall(entry.arg_name):
         fields[name] = f"{fields.get(name, '')}\n{text}".strip()

@@ -69,6 +69,23 @@ def test_the_three_styles_read_alike(sections):
     assert fields == {"beans": "Their origin,\nas printed: on the bag.", "cups": "How many."}
 
 
+@pytest.mark.parametrize(
+    ("sections", "remark"),
+    [
+        (":param cups: Many.\n:returns: Tea.", ".. warning::\n\n    It is hot."),
+        (":param cups: Many.", "Strengths:\n\n    weak: for guests\n\n    strong: for us"),
+        (
+            "Parameters\n----------\ncups\n    Many.\n\nReturns\n-------\nstr\n    Tea.",
+            "Note: always ask the guest\nbefore you pour.",
+        ),
+    ],
+)
+def test_a_remark_after_the_last_section_stays_whole(sections, remark):
+    description, fields = with_doc(f"Brew.\n\n{sections}\n\n{remark}")
+    assert description == f"Brew.\n\n{remark}"
+    assert fields == {"beans": None, "cups": "Many."}
+
+
 def test_untidy_docstrings_lose_nothing():
     assert with_doc("Args:\n    cups: How many.") == (None, {"beans": None, "cups": "How many."})
     text = (
@@ -128,6 +145,8 @@ def test_what_the_parser_misreads_stays_in_sight(section):
         ("Parameters\n----------\ncups : {1, 2}\n    Many.", "{1, 2}\nMany."),
         ("Parameters\n----------\ncups : how many cups,\n    at most.", "how many cups,\nat most."),
         ("Parameters\n----------\ncups: Many.", "Many."),
+        ("Parameters\n----------\ncups: How many", "How many"),
+        ("Args:\n  cups (per guest): Many.", "per guest\nMany."),
         (":param cups: Many.\n:type cups: an even number", "an even number\nMany."),
     ],
 )
