@@ -79,8 +79,8 @@ def leading_system(tail: Tail) -> list[Entry]:
 def earlier(tail: Tail, start: int, covered: int, most_questions: int) -> Pins:
     """Return what may be pinned before `start`, in order. A summary covers all before `covered`."""
     found, has_every_question = _open_turn(tail, most_questions)
-    if covered:  # A turn that ended under the summary is not shown.
-        last_end = max((seq for seq in tail.newest(_LAST_ANSWERS) if seq < covered), default=-1)
+    if any(seq < covered for seq in found):  # A turn that ended under the summary is not shown.
+        last_end = max(_last_answer_before(tail, covered), default=-1)
         found = {seq: entry for seq, entry in found.items() if seq > last_end}
     for seq in tail.newest(_LAST_COMPACTION):
         if seq >= covered:

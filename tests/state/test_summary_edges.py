@@ -148,6 +148,14 @@ def test_a_turn_that_ended_under_a_summary_is_not_shown_however_far_back_that_is
     assert places(state.window(max_messages=6), messages + later)[:2] == ["*", 2 * steps - 1]
 
 
+@pytest.mark.parametrize("answers", [1, 2, 3])
+def test_later_answers_do_not_bring_back_a_question_from_under_a_summary(answers):
+    state = State(thread("U A"))
+    state.compact("Short.", 0)
+    state.add_messages(later := thread("A " * answers))
+    assert state.window()[1:] == state.window(max_messages=9)[1:] == later
+
+
 @pytest.mark.parametrize("turns", [3, 60])
 @pytest.mark.parametrize(("keep_last", "is_shown"), [(0, False), (1, True)])
 def test_a_providers_summary_is_shown_only_if_ours_does_not_cover_it(turns, keep_last, is_shown):
