@@ -118,7 +118,7 @@ def _in_stored_order(message: ChatMessage, layout: list[Slot]) -> list[Piece]:
             part = {"type": "text", "text": text[offset:end]}
             pieces.append(_new(PartPiece, ("part", part, slot)))
             offset = end
-        elif "call" in slot:
+        elif "call" in slot:  # The call itself is added below, if one fills this place.
             if not text_is_intact:  # New text goes before the first call.
                 pieces += unplaced
                 unplaced = []
@@ -152,7 +152,7 @@ def _slotless_pieces(content: str | list[ChatPart] | None, refusal: str | None) 
 
 
 def _opener_of_last_message(layout: list[Slot]) -> Slot:
-    """New text goes into the last native message, which is the one with the final answer."""
+    """Return a slot that puts new text in the last native message, which has the final answer."""
     for slot in reversed(layout):
         if "item" in slot:
             return {"item": slot["item"]}

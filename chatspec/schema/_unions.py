@@ -37,13 +37,14 @@ class Fork(NamedTuple):
     tag: str | None
     """The key that tells the members apart, if there is one."""
     tries: dict[str, int]
-    """For each key that holds more classes, how many members have it."""
+    """For each key whose value may be a record, how many times that value is validated."""
 
 
 class _Field(NamedTuple):
     """What matters here about a field of a record."""
 
     holds_class: bool
+    """Its type has a named type in it, at any depth, so the branching may go on below."""
     tags: list[object]
     """Its values, if it is a `Literal`."""
     rivals: int
@@ -65,12 +66,12 @@ def most_rivals(members: list[Json]) -> int:
 
 def tag_unions(root: object, definitions: Sequence[Any]) -> list[Fork]:
     """Change the unions in our own core schemas in place. Return those that may still branch."""
-    classes = {one["ref"]: _fields_of(one["schema"]) for one in definitions}
+    fields_by_ref = {one["ref"]: _fields_of(one["schema"]) for one in definitions}
     unions = [node for node in nodes_in([root, definitions]) if node.get("type") == "union"]
     forks = []
     for union in unions:
         members = [
-            _Member(one, classes.get(one.get("schema_ref"), {})) for one in members_of(union)
+            _Member(one, fields_by_ref.get(one.get("schema_ref"), {})) for one in members_of(union)
         ]
         tries: Counter[str] = Counter()
         for member in members:
@@ -80,7 +81,8 @@ def tag_unions(root: object, definitions: Sequence[Any]) -> list[Fork]:
             if tag is not None:
                 _choose_by(tag, union, members)
             forks.append(Fork(tag, tries))
-    for fields in classes.values():  # A union of containers branches at the key that holds it.
+    # A union of containers branches at the key that holds it.
+    for fields in fields_by_ref.values():
         if any(field.rivals > 1 for field in fields.values()):
             forks.append(Fork(None, {key: field.rivals for key, field in fields.items()}))
     return forks
@@ -146,7 +148,7 @@ def _choose_by(key: str, union: Json, members: list[_Member]) -> None:
 
 
 def _spelt(tag: object) -> str:
-    """JSON does not tell 1.0 from 1."""
+    """Return the text by which a tag is looked up. JSON does not tell 1.0 from 1."""
     return str(int(tag) if type(tag) is float and tag.is_integer() else tag)
 
 
@@ -158,7 +160,8 @@ def is_too_branchy(value: object, forks: list[Fork], tries: int = 1) -> bool:
         return any(is_too_branchy(item, forks, tries) for item in value)
     if not isinstance(value, dict):
         return False
-    # A tag that is spelt like `_UNTAGGED` also has every member tried.
+    # The forks that try every member here: they have no tag, or the value lacks it. A value whose
+    # tag is `_UNTAGGED` itself counts too, since `_choose_by` cannot tell it from a missing one.
     untagged = [fork for fork in forks if value.get(fork.tag, _UNTAGGED) == _UNTAGGED]
     for key, item in value.items():
         branches = max((fork.tries.get(key, 1) for fork in untagged), default=1)

@@ -135,7 +135,8 @@ class _Stretch:
     def __init__(self, tail: Tail, start: int, most_questions: int) -> None:
         self._tail = tail
         self._summary = newest_summary(tail)
-        # Where the summary ends. It is 0 if there is none, and also if it ends before `start`.
+        # The place after all that the summary covers. It is 0 if there is no summary, and also if
+        # that place is not after `start`: the stretch is then the same as with none.
         covered = 0 if self._summary is None else self._summary.end_from(tail, start)
         # A stretch that starts the thread has the head inside it, and needs no pins.
         self._starts_the_thread = start == 0 and covered == 0

@@ -63,8 +63,10 @@ class ArgumentReader:
         """Validate. Slips are rare, so they are looked for only after a failure."""
         try:
             text = arguments if type(arguments) is str else _to_text(arguments)
-            # These two would not fail: a changed name may pass as unknown, and a string unchecked.
-            if self._real_names or (not self._checks_types and _QUOTED_JSON.search(text)):
+            # Mend first where validation might not fail: it may ignore a renamed parameter as
+            # unknown, and a binder that checks no types takes an object that was sent as a string.
+            may_hide_a_slip = not self._checks_types and _QUOTED_JSON.search(text)
+            if self._real_names or may_hide_a_slip:
                 return self._binder.parse(self.text(text))
             try:
                 return self._binder.parse(text)
@@ -133,7 +135,11 @@ def _with_real_names(text: str, real_names: dict[str, str]) -> str:
 
 
 def _coerced(given: object, validated: object, expected: Expected) -> object:
-    """Validation reads `"true"` as True. Whoever judges a call must see True as well."""
+    """Return the data that was `given`, with each number and boolean as validation read it.
+
+    Validation reads `"true"` as True. Whoever judges a call must see True as well. We walk the
+    `validated` value beside the data, and go by the schema where we cannot find our way in it.
+    """
     if getattr(type(validated), "__pydantic_root_model__", False):
         validated = _member(validated, "root")
     if isinstance(given, dict):
@@ -150,7 +156,7 @@ def _coerced(given: object, validated: object, expected: Expected) -> object:
             _coerced(item, validated[index], arrays.at_index(index))
             for index, item in enumerate(given)
         ]
-    if validated is _MISSING:  # A set has no places, and a class may keep a value by any name.
+    if validated is _MISSING:  # As in a set, or a class that keeps it under another name.
         return _as_expected(given, expected)
     if isinstance(validated, Enum):
         validated = validated.value

@@ -92,12 +92,13 @@ def _as_text(media: Media) -> Json | None:
 
 
 def _takes_file(media: Media, server: Server) -> bool:
+    """Tell whether a server takes this as a file. If not, only its text can be sent."""
     if "file" not in server.parts and not server.takes_anything:
         return False
     if media.file_id or server.file_urls:
         return True
     if media.media_type.startswith(("audio/", "video/")):
         return False
-    if media.url:
+    if media.url:  # A link can go only as a `document_url`.
         return server.flat_files
     return server.file_types is None or media.media_type in server.file_types

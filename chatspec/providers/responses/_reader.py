@@ -4,7 +4,8 @@ The API has a flat list of items where Chat has messages. Each run of the model'
 assistant message, and each output of a call that the client ran becomes a tool message.
 
 - A *plain* call is a function's or a custom tool's. The API's own kinds of call, such as a shell's,
-  are run by the server or else by the *client*, which is our user. `_client_calls` reads the last.
+  are run by the server or else by the *client*, which is our user. The module `_client_calls`
+  reads those that the client runs.
 - A call is *held* if it is in an earlier turn that only the server has.
 - *Commentary* is what the model says on the way to its final answer.
 """
@@ -150,7 +151,10 @@ def is_commentary(item: Mapping[str, object]) -> bool:
 
 
 def ends_commentary(item: Json, last_message: Mapping[str, object]) -> bool:
-    """Tell a tool that the server runs. It makes commentary of a message that gave no `phase`."""
+    """Tell whether an item shows that the last message, which gave no `phase`, was commentary.
+
+    The call or output of a tool that the server runs does, since the answer is still to come.
+    """
     kind = _kind_of(item)
     if last_message.get("phase") or kind in CALL_KINDS or client.is_for_the_client(item):
         return False
@@ -164,7 +168,7 @@ class _InputReader:
         self.thread = Thread(_PROVIDER)
         self._output = _OutputReader()
         self._client_calls: dict[str, str] = {}  # Their item types, by id.
-        self._server_calls: set[str] = set()
+        self._other_call_ids: set[str] = set()  # Of plain calls, and those that the server ran.
 
     def read(self, item: Json) -> None:
         kind, call_id = _kind_of(item), client.call_id_of(item)
@@ -182,7 +186,7 @@ class _InputReader:
         if client.is_for_the_client(item):
             self._client_calls[call_id] = kind
         else:
-            self._server_calls.add(call_id)
+            self._other_call_ids.add(call_id)
         self._output.read(item, self.thread.reply(join=True))
 
     def _plain_result(self, item: Json, call_id: str) -> ChatMessage:
@@ -200,7 +204,7 @@ class _InputReader:
             return None
         if call_id in self._client_calls:
             return self._client_calls[call_id]
-        if call_id in self._server_calls:
+        if call_id in self._other_call_ids:
             return None
         # The call is held, so we make it up from its output, whose keys also say who ran it.
         call_type = client.call_type_of(item["type"])
