@@ -76,7 +76,7 @@ def parse_docstring(docstring: str | None) -> Doc:
     words_by_entry = []
     for entry in parsed.meta:
         if isinstance(entry, DocstringParam):
-            if _is_about_parameters(entry):
+            if style == "rest" or _is_about_parameters(entry):  # `:param` leaves no doubt.
                 _add_text(entry, fields)
                 words_by_entry.append(_words_of(entry))
         elif _is_for_python_callers(entry):

@@ -305,3 +305,10 @@ def test_other_ways_to_write_an_entry(entry):
 def test_prose_that_looks_like_a_heading_stays():
     text = "Search.\nFields: id and status.\nMethods: GET only.\n:note: Slow."
     assert with_doc(text)[0] == text
+
+
+def test_a_rest_parameter_may_have_a_capital():
+    def connect(Port: int):
+        """:param Port: Where it listens."""
+
+    assert described(connect) == (None, {"Port": "Where it listens."})
