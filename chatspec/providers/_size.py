@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from chatspec._core.blocks import with_prefix_changed
+from chatspec._core.blocks import marked_from_first_change
 from chatspec._core.chat import ChatMessage
 from chatspec._core.content import opens_turn, parts_of
 from chatspec._core.json_data import encode
@@ -50,9 +50,7 @@ def within_size(thread: Review, target: Target, max_bytes: int) -> Review:
             what = f"a request of over {max_bytes // 10**6} MB, as these media make it"
             target.lose(what, thread.origins[media.message], "content", media.part)
         changed[media.message] = _with_text_for(media, changed[media.message])
-    first_changed = going[0].message
-    changed[first_changed:] = with_prefix_changed(changed[first_changed:])
-    return thread._replace(messages=changed)
+    return thread._replace(messages=marked_from_first_change(changed, messages))
 
 
 def _media_length(messages: list[ChatMessage]) -> int:
