@@ -12,7 +12,6 @@ from chatspec._core.content import calls_of
 from chatspec._core.json_data import Json, describe, encode, list_keys, strip_call_artefacts
 from chatspec._core.native import reader_of_reply
 from chatspec._core.shape import CALL_TEXT_KEY, call_kind, checked_message
-from chatspec._core.usual import is_usual
 from chatspec.errors import MessageError
 from chatspec.types import Usage
 
@@ -70,12 +69,8 @@ def is_blank(value: object) -> bool:
 
 def reply_message(given: Json | ChatMessage, reply_id: object) -> ChatMessage:
     """Clean, check and complete the message of a completion that the caller owns."""
-    cleaned = clean_reply(given)
-    if is_usual(cleaned):
-        message = cleaned
-    else:
-        message = checked_message(cleaned)
-        complete_calls(message, reply_id)
+    message = checked_message(clean_reply(given))
+    complete_calls(message, reply_id)
     seen = set()  # Some servers give every call of a reply the same id.
     for index, call in enumerate(calls_of(message)):
         if call["id"] in seen:
