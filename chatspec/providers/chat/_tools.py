@@ -5,7 +5,7 @@ from __future__ import annotations
 from chatspec._core.json_data import Json
 from chatspec.providers._definitions import Definition, only_allowed
 from chatspec.providers._raw import other_keys
-from chatspec.providers._reading import named_choice
+from chatspec.providers._reading import limited_choice, named_choice
 from chatspec.providers._request import Request
 from chatspec.providers._servers import Server
 
@@ -50,7 +50,7 @@ def write_choice(request: Request, server: Server) -> object:
         return named[0]
     if not named or not server.allowed_tools:
         return choice.mode
-    return {"type": "allowed_tools", "allowed_tools": {"mode": choice.mode, "tools": named}}
+    return limited_choice(choice.mode, named)
 
 
 def write_format(request: Request, server: Server) -> Json | None:
