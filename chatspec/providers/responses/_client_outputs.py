@@ -18,7 +18,7 @@ from chatspec._core.provider_data import data_of
 from chatspec.errors import MessageError
 from chatspec.providers._media import media_in
 from chatspec.providers._writing import with_extra
-from chatspec.providers.responses._client_calls import APPROVAL_REQUEST, output_type_of
+from chatspec.providers.responses._client_calls import APPROVAL_REQUEST, id_key_of, output_type_of
 from chatspec.providers.responses._wire import Item, Outcome, OutputFields, ShellRun
 
 _RUN_TYPES = {"stdout": str, "stderr": str, "exit_code": int, "outcome": dict, "created_by": str}
@@ -41,11 +41,8 @@ def output_item(call_type: str, result: ChatMessage) -> Item | None:
     fields = _FIELDS.get(call_type, _any_fields)(result)
     if fields is None:
         return None
-    item: Item = {"type": output_type_of(call_type)}
-    if call_type == APPROVAL_REQUEST:
-        item["approval_request_id"] = result["tool_call_id"]
-    else:
-        item["call_id"] = result["tool_call_id"]
+    item_type = output_type_of(call_type)
+    item = with_extra(Item(type=item_type), {id_key_of(item_type): result["tool_call_id"]})
     return with_extra(item, fields)
 
 
