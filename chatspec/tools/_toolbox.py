@@ -37,9 +37,14 @@ class Toolbox:
     ) -> None:
         """Take functions, classes, `Tool`s and definitions, or another toolbox."""
         require_choice("on_error", on_error, "answer", "raise")
-        given = listed_tools(offered_by(tools) if isinstance(tools, Toolbox) else tools)
-        self._providers_own: list[Json] = [copy_json(one) for one in given if is_providers_own(one)]
-        self._tools = index_tools([one for one in given if not is_providers_own(one)], strict)
+        self._providers_own: list[Json] = []
+        others = []
+        for given in listed_tools(offered_by(tools) if isinstance(tools, Toolbox) else tools):
+            if is_providers_own(given):
+                self._providers_own.append(copy_json(given))
+            else:
+                others.append(given)
+        self._tools = index_tools(others, strict)
         if timeout is not None:
             for name, one in self._tools.items():
                 self._tools[name] = Tool(one, timeout=one.timeout or timeout)
