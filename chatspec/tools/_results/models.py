@@ -6,13 +6,12 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
+from chatspec._core.json_data import MAX_DEPTH
 from chatspec.tools._results.classes import NOTHING, Declared, declared_by, load_attributes
 from chatspec.tools._results.plain import JSON_SCALARS, SEQUENCES, dump, is_flat_data, placeholder
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-
-MAX_DEPTH = 100
 
 Walk: TypeAlias = Callable[[object, Declared], object]
 """Returns any value as data, given what its holder declares."""

@@ -15,6 +15,7 @@ from io import IOBase
 from types import SimpleNamespace
 from typing import Any
 
+from chatspec._core.json_data import MAX_DEPTH
 from chatspec.schema._class_docs import constructor_names
 from chatspec.tools._results.classes import (
     NOTHING,
@@ -24,7 +25,7 @@ from chatspec.tools._results.classes import (
     declared_class,
     load_attributes,
 )
-from chatspec.tools._results.models import MAX_DEPTH, GeneratorFailed, ModelWriter
+from chatspec.tools._results.models import GeneratorFailed, ModelWriter
 from chatspec.tools._results.plain import (
     JSON_SCALARS,
     SAFE_SCALARS,
